@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "spool/clock.h"
+
+namespace spool {
+
+// Limits that are the same for every store; `Store::limits()` has the others.
+inline constexpr size_t kMaxNameBytes = 255;  // Topics, cursors, clients, tags, property names.
+inline constexpr size_t kMaxKeyBytes = 1024;  // Message keys, lookup keys and table keys.
+inline constexpr size_t kMaxPropertiesBytes = size_t{64} << 10;  // With lookup keys, as encoded.
+inline constexpr size_t kMaxValueBytes = size_t{64} << 10;       // One value in the table.
+inline constexpr size_t kMaxTableBytes = size_t{32} << 20;       // Keys, values and 64 per entry.
+inline constexpr uint32_t kMaxQueues = 1U << 20;                 // In one topic.
+inline constexpr uint32_t kDefaultQueues = 4;
+
+// Names one queue of a topic. A plain value: `{"orders", 0}`.
+struct Queue {
+  std::string topic{};
+  uint32_t index = 0;
+
+  friend bool operator==(const Queue&, const Queue&) = default;
+};
+
+// The queue, of `queues`, that messages with this key belong in. The same in every build.
+uint32_t queue_for_key(std::string_view key, uint32_t queues);
+
+struct Property {
+  std::string_view name{};
+  std::string_view value{};
+
+  friend bool operator==(const Property&, const Property&) = default;
+};
+
+// A message to store. It borrows its bytes; the call that takes it copies them before returning.
+// The body is any bytes. Everything else is UTF-8, and empty means absent.
+struct Message {
+  std::string_view body{};
+  std::string_view tag{};  // For filters. No '|', no space at either end, and not "*".
+  std::string_view key{};  // For order and lookup.
+  std::vector<std::string_view> lookup_keys{};
+  std::vector<Property> properties{};  // Names are unique and not empty.
+};
+
+// A stored message. The view and all that it returns are valid while its `Page` exists.
+class MessageView {
+ public:
+  std::string_view body() const { return body_; }
+  std::string_view tag() const;
+  std::string_view key() const;
+  std::vector<std::string_view> lookup_keys() const;
+  std::vector<Property> properties() const;  // In the order given.
+  std::optional<std::string_view> property(std::string_view name) const;
+
+  // Its place in its queue, from 0.
+  uint64_t offset() const;
+
+  // Its place in the log: names it for ever, and orders it among all of the store's messages.
+  uint64_t position() const { return position_; }
+
+  // The store's clock when it accepted the message.
+  Timestamp timestamp() const;
+
+ private:
+  friend struct Internal;
+  MessageView(const char* record, uint64_t position);
+
+  const char* record_;
+  uint64_t position_;
+  std::string_view body_;
+};
+
+}  // namespace spool

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "spool/result.h"
+
+namespace spool {
+namespace store {
+class Completions;
+}  // namespace store
+
+// Where a message was stored.
+struct Placement {
+  uint64_t offset = 0;    // In its queue.
+  uint64_t position = 0;  // In the log.
+
+  friend bool operator==(const Placement&, const Placement&) = default;
+};
+
+// Proof that a batch is on stable storage.
+struct Receipt {
+  std::vector<Placement> messages{};  // One for each append, in order.
+  bool duplicate = false;             // See `Batch::identify`.
+};
+
+// A batch that the store has accepted and put in order, but may not have flushed yet. Dropping the
+// ticket does not withdraw the batch. A ticket may outlive its store; any thread may use it.
+class Ticket {
+ public:
+  // Whether the outcome is known.
+  bool ready() const;
+
+  // Blocks until the batch is flushed and readable, or its write has failed.
+  [[nodiscard]] Result<Receipt> wait() const;
+
+  // Calls `callback` once with the outcome. Callbacks run one at a time on a thread that the store
+  // keeps for them, earlier batches first, and may call the store. `Store::close` waits for them;
+  // after it, `then` runs the callback before returning.
+  void then(std::function<void(Result<Receipt>)> callback) &&;
+
+ private:
+  friend struct Internal;
+  Ticket() = default;
+  Result<Receipt> outcome() &&;
+
+  std::shared_ptr<store::Completions> completions_;
+  uint64_t group_ = 0;     // The flush that covers the batch.
+  uint64_t position_ = 0;  // Of the batch in the log.
+  uint64_t bytes_ = 0;
+  Receipt receipt_;
+};
+
+}  // namespace spool

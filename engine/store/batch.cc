@@ -1,0 +1,165 @@
+#include "spool/batch.h"
+
+#include <algorithm>
+
+#include "io/error.h"
+#include "log/directory.h"
+#include "store/checks.h"
+#include "store/draft.h"
+
+namespace spool {
+namespace {
+
+using log::RecordType;
+using store::Draft;
+
+// Runs one of a batch's steps unless an earlier one failed, and remembers its failure.
+template <class Step>
+void attempt(Draft& draft, const Step& step) {
+  if (draft.error) return;
+  if (Result<void> done = step(); !done) draft.error = std::move(done.error());
+}
+
+Result<uint32_t> topic_index(Draft& draft, std::string_view name) {
+  if (!draft.topics.empty() && draft.topics[draft.last_topic] == name) return draft.last_topic;
+  if (const auto known = draft.topic_indexes.find(name); known != draft.topic_indexes.end()) {
+    return draft.last_topic = known->second;
+  }
+  SPOOL_TRY(store::check_name("topic name", name));
+  draft.last_topic = static_cast<uint32_t>(draft.topics.size());
+  draft.topics.emplace_back(name);
+  draft.topic_indexes.emplace(name, draft.last_topic);
+  return draft.last_topic;
+}
+
+// A record has no room for a queue number that no topic can have.
+Result<uint32_t> topic_index(Draft& draft, const Queue& queue) {
+  SPOOL_ASSIGN(const uint32_t index, topic_index(draft, queue.topic));
+  if (queue.index >= kMaxQueues) return fail(store::no_queue(queue.topic, queue.index, {}));
+  return index;
+}
+
+void change_topic(Draft& draft, RecordType type, std::string_view name, uint32_t queues) {
+  attempt(draft, [&]() -> Result<void> {
+    SPOOL_ASSIGN(const uint32_t topic, topic_index(draft, name));
+    if (type != RecordType::delete_topic) SPOOL_TRY(store::check_queue_count(queues));
+    log::encode_change(draft.records, {.type = type,
+                                       .topic = topic,
+                                       .first = queues,
+                                       .name = type == RecordType::create_topic ? name : ""});
+    return {};
+  });
+}
+
+void change_cursor(Draft& draft, RecordType type, const Cursor& cursor, uint64_t first,
+                   uint64_t second) {
+  attempt(draft, [&]() -> Result<void> {
+    SPOOL_TRY(store::check_name("cursor name", cursor.name));
+    SPOOL_ASSIGN(const uint32_t topic, topic_index(draft, cursor.queue));
+    if (type == RecordType::ack && first > second) {
+      return fail(Errc::invalid_argument, "the offsets from ", first, " to ", second,
+                  " run backwards");
+    }
+    log::encode_change(draft.records,
+                       {type, topic, cursor.queue.index, first, second, cursor.name});
+    return {};
+  });
+}
+
+void change_table(Draft& draft, RecordType type, std::string_view key, std::string_view value) {
+  attempt(draft, [&]() -> Result<void> {
+    SPOOL_TRY(store::check_size("table key", key.size(), kMaxKeyBytes));
+    SPOOL_TRY(store::check_size("table value", value.size(), kMaxValueBytes));
+    log::encode_change(draft.records, {.type = type, .name = key, .value = value});
+    return {};
+  });
+}
+
+}  // namespace
+
+Batch::Batch() = default;
+Batch::Batch(Batch&&) noexcept = default;
+Batch& Batch::operator=(Batch&&) noexcept = default;
+Batch::~Batch() = default;
+
+Draft& Batch::draft() {
+  if (!draft_) draft_ = std::make_unique<Draft>();
+  return *draft_;
+}
+
+void Batch::append(const Queue& queue, const Message& message) {
+  Draft& batch = draft();
+  // The store's own limit on bodies is applied at the commit.
+  batch.largest_body_bytes = std::max(batch.largest_body_bytes, message.body.size());
+  attempt(batch, [&]() -> Result<void> {
+    SPOOL_TRY(store::check_message(message, log::kMaxSegmentBytes));
+    SPOOL_ASSIGN(const uint32_t topic, topic_index(batch, queue));
+    log::encode_message_head(batch.records, topic, queue.index, message);
+    batch.records += message.body;
+    ++batch.messages;
+    return {};
+  });
+}
+
+void Batch::create_topic(std::string_view name, uint32_t queues) {
+  change_topic(draft(), RecordType::create_topic, name, queues);
+}
+
+void Batch::grow_topic(std::string_view name, uint32_t queues) {
+  change_topic(draft(), RecordType::grow_topic, name, queues);
+}
+
+void Batch::delete_topic(std::string_view name) {
+  change_topic(draft(), RecordType::delete_topic, name, 0);
+}
+
+void Batch::create_cursor(const Cursor& cursor, uint64_t floor) {
+  change_cursor(draft(), RecordType::create_cursor, cursor, floor, 0);
+}
+
+void Batch::ack(const Cursor& cursor, OffsetRange offsets) {
+  change_cursor(draft(), RecordType::ack, cursor, offsets.begin, offsets.end);
+}
+
+void Batch::reset_cursor(const Cursor& cursor, uint64_t floor) {
+  change_cursor(draft(), RecordType::reset_cursor, cursor, floor, 0);
+}
+
+void Batch::delete_cursor(const Cursor& cursor) {
+  change_cursor(draft(), RecordType::delete_cursor, cursor, 0, 0);
+}
+
+void Batch::put(std::string_view key, std::string_view value) {
+  change_table(draft(), RecordType::put, key, value);
+}
+
+void Batch::erase(std::string_view key) { change_table(draft(), RecordType::erase, key, {}); }
+
+void Batch::expect_floor(const Cursor& cursor, uint64_t floor) {
+  draft().floors.push_back({cursor, floor});
+}
+
+void Batch::expect_value(std::string_view key, std::optional<std::string_view> value) {
+  draft().values.push_back({std::string(key), std::optional<std::string>(value)});
+}
+
+void Batch::identify(std::string_view client, uint64_t sequence) {
+  Draft& batch = draft();
+  attempt(batch, [&] { return store::check_name("client name", client); });
+  if (batch.error) return;
+  batch.client = client;
+  batch.sequence = sequence;
+}
+
+size_t Batch::messages() const { return draft_ ? draft_->messages : 0; }
+size_t Batch::bytes() const { return draft_ ? draft_->submission().bytes() : 0; }
+
+void Batch::clear() {
+  if (!draft_) return;
+  std::string records = std::move(draft_->records);
+  records.clear();
+  *draft_ = Draft();
+  draft_->records = std::move(records);
+}
+
+}  // namespace spool

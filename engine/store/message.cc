@@ -1,0 +1,49 @@
+#include "spool/message.h"
+
+#include "log/record.h"
+
+namespace spool {
+
+uint32_t queue_for_key(std::string_view key, uint32_t queues) {
+  return queues == 0 ? 0 : static_cast<uint32_t>(io::hash(key) % queues);
+}
+
+MessageView::MessageView(const char* record, uint64_t position)
+    : record_(record), position_(position), body_(log::Record(record).body()) {}
+
+std::string_view MessageView::tag() const { return log::Record(record_).tag(); }
+std::string_view MessageView::key() const { return log::Record(record_).key(); }
+uint64_t MessageView::offset() const { return log::Record(record_).offset(); }
+
+Timestamp MessageView::timestamp() const {
+  return Timestamp(std::chrono::milliseconds(log::Record(record_).timestamp_ms()));
+}
+
+std::vector<std::string_view> MessageView::lookup_keys() const {
+  std::vector<std::string_view> keys;
+  log::for_each_extra(log::Record(record_).extras(),
+                      [&](log::Extra kind, std::string_view key, std::string_view) {
+                        if (kind == log::Extra::lookup_key) keys.push_back(key);
+                      });
+  return keys;
+}
+
+std::vector<Property> MessageView::properties() const {
+  std::vector<Property> properties;
+  log::for_each_extra(log::Record(record_).extras(),
+                      [&](log::Extra kind, std::string_view name, std::string_view value) {
+                        if (kind == log::Extra::property) properties.push_back({name, value});
+                      });
+  return properties;
+}
+
+std::optional<std::string_view> MessageView::property(std::string_view name) const {
+  std::optional<std::string_view> found;
+  log::for_each_extra(log::Record(record_).extras(),
+                      [&](log::Extra kind, std::string_view candidate, std::string_view value) {
+                        if (kind == log::Extra::property && candidate == name) found = value;
+                      });
+  return found;
+}
+
+}  // namespace spool
