@@ -95,6 +95,7 @@ Result<void> Writer::close() {
     help();
     driving.lock();
   }
+  deliver();  // The last step may have failed with no request left to report it after.
   intake_.close();
   segment_.reset();
   witness_.reset();
