@@ -1,0 +1,7 @@
+add_subdirectory(cli)
+
+add_executable(quickstart examples/quickstart.cc)
+add_executable(pipeline examples/pipeline.cc)
+target_link_libraries(quickstart PRIVATE Spool::spool)
+target_link_libraries(pipeline PRIVATE Spool::spool)
+add_custom_target(spool_examples DEPENDS quickstart pipeline)

@@ -1,0 +1,9 @@
+# Each function named test_* in the script is one test.
+set(script ${CMAKE_CURRENT_SOURCE_DIR}/cli_test.sh)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${script})
+file(STRINGS ${script} functions REGEX "^test_[a-z0-9_]+\\(\\)")
+foreach(function IN LISTS functions)
+  string(REGEX MATCH "^test_([a-z0-9_]+)" whole "${function}")
+  add_test(NAME Command.${CMAKE_MATCH_1}
+    COMMAND ${script} $<TARGET_FILE_DIR:spool_cli> ${PROJECT_SOURCE_DIR} ${whole})
+endforeach()

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <stop_token>
+
+namespace spool::cli {
+
+// Stopped when the command should wind up: on Ctrl-C, SIGTERM or SIGHUP, or by the command itself.
+std::stop_source& interruption();
+
+// Call before any other thread starts. A second signal ends the process at once, and a closed pipe
+// becomes an error from `write`.
+void watch_signals();
+
+}  // namespace spool::cli
