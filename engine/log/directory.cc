@@ -96,9 +96,7 @@ Result<Segment> Directory::make_spare(uint64_t bytes) const {
     SPOOL_TRY(fresh->write(0, header, false));
     SPOOL_TRY(fresh->flush());
     fresh->drop_cache(0);  // Direct writes are cheapest into a file with no cached pages.
-    SPOOL_ASSIGN(auto file, open_file(spare_path()));
-    SPOOL_TRY(file->lock(false));
-    return Segment{.bytes = bytes, .file = std::move(file)};
+    return Segment{.bytes = bytes, .file = nullptr};
   };
   auto spare = make();
   // A failed allocation keeps what it got, which would leave the disk full for everyone.
@@ -109,6 +107,9 @@ Result<Segment> Directory::make_spare(uint64_t bytes) const {
 Result<void> Directory::name_spare(Segment& spare) {
   SPOOL_TRY(disk_.rename(spare_path(), segment_path(spare.base)));
   SPOOL_TRY(io::flush_directory(disk_, path_));
+  // Opened only now, so that its errors give the name that it has.
+  SPOOL_ASSIGN(spare.file, open_file(segment_path(spare.base)));
+  SPOOL_TRY(spare.file->lock(false));
   const std::lock_guard lock(mutex_);
   SPOOL_ASSERT(segments_.empty() || segments_.back() < spare.base);
   segments_.push_back(spare.base);

@@ -66,7 +66,7 @@ class Directory {
   Result<void> remove_segments_after(uint64_t base);
 
   // A segment is allocated and flushed under a spare name before it is needed, and gets its own
-  // name once its base is known. There is one spare at a time. It comes locked.
+  // name once its base is known. There is one spare at a time. Naming it opens and locks it.
   Result<Segment> make_spare(uint64_t bytes) const;
   Result<void> name_spare(Segment& spare);
   Result<void> remove_spare() const;
