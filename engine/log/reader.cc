@@ -166,9 +166,9 @@ Fetched Reader::fetch(std::span<const Location> locations) {
   return fetched;
 }
 
-Fetched Reader::peek(Location location) {
-  Fetched fetched = gather({&location, 1});
-  if (fetched.records[0] == nullptr) {
+Fetched Reader::peek(Location location, bool from_file) {
+  Fetched fetched = from_file ? Fetched() : gather({&location, 1});
+  if (from_file || fetched.records[0] == nullptr) {
     const auto copy = read_copy(location, fetched);
     fetched.records.assign(copy ? 1 : 0, copy.value_or(nullptr));
     if (!copy) fetched.error = copy.error();

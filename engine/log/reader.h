@@ -34,8 +34,9 @@ class Reader {
   // `locations` ascend. Each is one record or a run of them, all in one group.
   Fetched fetch(std::span<const Location> locations);
 
-  // The same without verifying, to see what a position might hold.
-  Fetched peek(Location location);
+  // The same without verifying, to see what a position might hold. `from_file` is slower, but
+  // cannot show a mapping's stale bytes.
+  Fetched peek(Location location, bool from_file);
 
   // Starts reading the first of `locations` from the disk, up to about `max_bytes`.
   void prefetch(std::span<const Location> locations, uint64_t max_bytes);

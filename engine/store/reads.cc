@@ -163,8 +163,9 @@ Result<Page> Reads::read_at(uint64_t position) {
                 " is past the end of the log, which is at ", log_end);
   }
   const auto segment = log_.segment_at(position);
-  if (segment && position + log::kMessageHeaderBytes <= std::min(log_end, segment->end)) {
-    const log::Fetched header = reader_.peek({position, log::kMessageHeaderBytes});
+  for (const bool from_file : {false, true}) {
+    if (!segment || position + log::kMessageHeaderBytes > std::min(log_end, segment->end)) break;
+    const log::Fetched header = reader_.peek({position, log::kMessageHeaderBytes}, from_file);
     if (header.error) return fail(*header.error);
     const log::Record record(header.records[0]);
     const index::QueueId id{record.topic(), record.queue()};
