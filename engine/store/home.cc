@@ -41,6 +41,12 @@ Result<void> create_store(Disk& disk, const Home& home) {
   if (auto parent = disk.open(io::parent_of(home.path), Disk::Open::directory)) {
     SPOOL_TRY((*parent)->flush());
   }
+  // A killed open may have made those above it too. They may be on any file system, even one that
+  // cannot flush.
+  for (std::string above = io::parent_of(home.path); above != "/";) {
+    above = io::parent_of(above);
+    (void)io::flush_directory(disk, above);
+  }
   SPOOL_TRY(io::make_directories(disk, home.log_path()));
   return log::Witness::create(disk, home.log_path());
 }
