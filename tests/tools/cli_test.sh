@@ -44,7 +44,7 @@ test_lines_come_back_in_order_on_every_back_end_and_after_a_rebuild() {
 test_files_as_people_save_them_give_the_same_messages() {
   printf '\xef\xbb\xbfa\r\n\r\n\nb c\r\nd' | spool produce lines
   same "$(bodies lines)" 'a,b c,d'
-  printf '\xef\xbb\xbf{"body":"a"}\r\n \r\n\n {"tag":null, "body":"b"}' | spool produce json --format jsonl
+  printf '\xef\xbb\xbf{"body":"a"}\r\n \r\n\n {"tag":null, "queue":1.0, "body":"b"}' | spool produce json --format jsonl
   same "$(bodies json)" 'a,b'
 }
 

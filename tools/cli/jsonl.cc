@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <bitset>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "cli/command.h"
@@ -105,7 +106,9 @@ void JsonlParser::Buffers::set(Field field, element value, Outgoing& into) {
       }
       break;
     case kQueue: {
-      const auto queue = as<uint64_t>(value, name, "a whole number from 0");
+      // Data frames write a column with gaps as 1.0, 2.0.
+      const auto queue = as<double>(value, name, "a whole number from 0, without quotes");
+      if (queue < 0 || queue != std::floor(queue)) bad("\"queue\" must be a whole number from 0");
       if (queue >= kMaxQueues) bad(fmt::format("no topic has a queue {}", queue));
       into.queue = static_cast<uint32_t>(queue);
       break;
@@ -117,11 +120,17 @@ bool JsonlParser::parse(std::string_view line, Outgoing& into) {
   element document;
   const auto error = buffers_->parser.parse(line.data(), line.size()).get(document);
   if (error == simdjson::EMPTY) return false;
-  if (error != simdjson::SUCCESS) bad(fmt::format("not JSON: {}", simdjson::error_message(error)));
-  simdjson::dom::object object;
-  if (document.get(object) != simdjson::SUCCESS) {
-    bad(R"(each line must be one JSON object, such as {"body":"text"})");
+  const char first = line[line.find_first_not_of(" \t\r")];
+  if (first != '{') {
+    bad(fmt::format(R"(each line must be one JSON object, such as {{"body":"text"}}, {})",
+                    first == '[' ? "not an array (jq -c '.[]' splits one)"
+                                 : fmt::format("but this one starts {:?}", line.substr(0, 20))));
   }
+  if (error != simdjson::SUCCESS) {
+    bad(fmt::format("not JSON, or not a whole object on one line: {}",
+                    simdjson::error_message(error)));
+  }
+  const simdjson::dom::object object = document.get_object().value();
 
   std::bitset<kFields.size()> seen;
   for (const auto [name, value] : object) {
