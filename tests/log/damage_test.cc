@@ -80,6 +80,18 @@ TEST_F(Damage, ReportAfterAPowerCutCountsOnlyWhatFollowsTheCheckpoint) {
   EXPECT_EQ(read_all(store(), q1), (Strings{"before", "", std::string(9000, '\0'), "after"}));
 }
 
+// The index would heal, so only the counts show whether it was flushed.
+TEST_F(Damage, PowerCutRightAfterACheckpointNeedsNoRebuildOrRepair) {
+  for (uint64_t end = 100; end <= 1000; end += 100) {
+    append_all(store(), q0, numbered_range(end - 100, end));
+    must(store().checkpoint());
+    cut_power();
+    EXPECT_EQ(read_all(store(), q0), numbered_range(0, end));
+    EXPECT_EQ(store().recovery().replayed_messages, 0U);
+    EXPECT_EQ(stats().index_repairs, 0U);
+  }
+}
+
 TEST_F(Damage, FlipInAnyByteOfARecordFailsThatMessageAlone) {
   must(store().append(q0, {"before"}));
   const Placement victim = must(store().append(q0, {"body", "tag", "key", {"id"}, {{"n", "v"}}}));
