@@ -103,7 +103,7 @@ Result<void> Intake::wait_in_line(Lock& lock, size_t bytes) {
   }
 }
 
-Intake::Reservation Intake::reserve(const Lock& lock, size_t bytes) {
+Intake::Reservation Intake::reserve(const Lock& lock, size_t bytes, bool may_lead) {
   const Place next = place(bytes);
   SPOOL_ASSERT(lock.owns_lock() && fits(next));
   const bool seals = !next.joins && open_ != nullptr;
@@ -118,8 +118,15 @@ Intake::Reservation Intake::reserve(const Lock& lock, size_t bytes) {
   end_address_ = next.end_address;
 
   const bool wakes = wake_at_bytes_ != kNever && (seals || group.record_bytes >= wake_at_bytes_);
+  const bool leads = may_lead && wake_at_bytes_ == 0;
+  led_ = led_ || leads;
   if (wakes) wake_at_bytes_ = kNever;
-  return {ring_.at(group.address) + within, group.position + within, group.number, &group, wakes};
+  return {ring_.at(group.address) + within,
+          group.position + within,
+          group.number,
+          &group,
+          wakes,
+          leads};
 }
 
 void Intake::open_group(const Place& place) {
@@ -157,15 +164,21 @@ bool Intake::publish(const Reservation& reservation) {
   return reservation.wakes_writer || before == (Group::kSealed | 1);
 }
 
-Group* Intake::take(size_t min_bytes, uint64_t limit) {
+void Intake::end_lead() {
   const Lock lock(mutex_);
+  led_ = false;
+}
+
+Group* Intake::take(size_t min_bytes) {
+  const Lock lock(mutex_);
+  if (led_) return nullptr;
   Group* const next = taken_ < groups_.size() ? &groups_[taken_] : nullptr;
   if (next == nullptr || (next == open_ && next->record_bytes < min_bytes)) {
     wake_at_bytes_ = min_bytes;
     return nullptr;
   }
   wake_at_bytes_ = kNever;
-  if (next->end() > limit) return nullptr;
+
   if (next == open_) seal();
   if (next->filling.load(std::memory_order_acquire) != Group::kSealed) return nullptr;
   ++taken_;

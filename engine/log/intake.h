@@ -46,6 +46,7 @@ class Intake {
     uint64_t group_number = 0;
     Group* group = nullptr;
     bool wakes_writer = false;
+    bool leads = false;  // The disk is idle, and the group is kept for this producer to write.
   };
 
   // `segment` is the one that `position` lies in, if any. Until `start`, a caller that has to wait
@@ -66,16 +67,19 @@ class Intake {
 
   Lock lock() { return Lock(mutex_); }
   Result<void> await_room(Lock& lock, size_t bytes, bool wait);
-  Reservation reserve(const Lock& lock, size_t bytes);
+  Reservation reserve(const Lock& lock, size_t bytes, bool may_lead);
 
   // Returns whether the caller must now get the writer going.
   static bool publish(const Reservation& reservation);
 
   // The writer.
 
-  // The next group if it is filled, ends by `limit`, and is sealed or has `min_bytes`. If there is
-  // none, the producer who changes that is told to wake the writer.
-  Group* take(size_t min_bytes, uint64_t limit);
+  // The next group if it is filled, and is sealed or has `min_bytes`. If there is none, the
+  // producer who changes that is told to wake the writer.
+  Group* take(size_t min_bytes);
+
+  // A leader has arrived, so its group may be taken.
+  void end_lead();
 
   // Whether there is nothing to take. If so the next producer is told to wake the writer.
   bool rest();
@@ -128,6 +132,7 @@ class Intake {
   uint64_t end_address_ = 0;
   std::shared_ptr<Segment> segment_;
   size_t wake_at_bytes_ = 0;
+  bool led_ = false;
 
   // Waiting producers are served in turn, or small batches would starve a large one.
   uint64_t next_turn_ = 0;

@@ -12,8 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr unsigned kMaxWrites = 4;
-static_assert(kMaxWrites + 3 <= WriteQueue::kDepth,
-              "room for a flush, a zero-fill and the witness");
+static_assert(kMaxWrites + 2 <= WriteQueue::kDepth, "room for a flush and the witness");
 
 // While the disk is busy, a group this large leaves without waiting for it.
 constexpr size_t kEagerBytes = size_t{1} << 20;
@@ -23,7 +22,7 @@ constexpr auto kWitnessIdle = 100ms;
 // The first write to an allocated block also has the file system log that it now holds data, which
 // can double the time of a small flush. Writing zeros ahead pays that once for many blocks, but
 // writes each block twice, so it is done only during a run of small groups.
-constexpr size_t kZeroFillBytes = size_t{1} << 20;
+constexpr size_t kZeroFillBytes = size_t{2} << 20;  // One huge page, so one piece for the device.
 constexpr uint64_t kSmallGroupBytes = uint64_t{24} << 10;
 constexpr auto kSmallGroupGap = 50ms;
 constexpr unsigned kSmallGroupRun = 32;
@@ -55,9 +54,9 @@ Writer::Writer(Config config)
 Result<void> Writer::begin_epoch() {
   auto lock = intake_.lock();
   SPOOL_TRY(intake_.await_room(lock, 0, true));
-  const Intake::Reservation reservation = intake_.reserve(lock, 0);
+  const Intake::Reservation reservation = intake_.reserve(lock, 0, true);
   lock.unlock();
-  publish(reservation, true);
+  publish(reservation);
   const std::lock_guard driving(driving_);
   if (failure_) return fail(*failure_);
   SPOOL_ASSERT(durable_ > reservation.position);
@@ -103,25 +102,20 @@ Result<void> Writer::close() {
   return {};
 }
 
-void Writer::publish(const Intake::Reservation& reservation, bool caller_waits) {
-  if (!Intake::publish(reservation)) return;
-  if (caller_waits) {
-    write_here();
-  } else {
-    queue_->wake();
-  }
+void Writer::publish(const Intake::Reservation& reservation) {
+  const bool wakes = Intake::publish(reservation);
+  if (reservation.leads ? !write_here() : wakes) queue_->wake();
 }
 
-void Writer::write_here() {
-  std::unique_lock driving(driving_, std::try_to_lock);
-  if (driving && witness_ && flights_.empty() && start_group(true)) {
-    deliver();
-    const bool chores =
-        !timer_set_ || zero_fill_due() || witness_->newest_segment() != durable_segment_;
-    if (intake_.rest() && !chores) return;
-  }
-  if (driving) driving.unlock();
-  queue_->wake();
+// Returns whether it left nothing for the writer's thread to do.
+bool Writer::write_here() {
+  const std::lock_guard driving(driving_);
+  intake_.end_lead();
+  if (!witness_ || !flights_.empty()) return false;
+  zero_fill();
+  const bool started = start_group(true);
+  deliver();
+  return started && timer_set_ && witness_->newest_segment() == durable_segment_ && intake_.rest();
 }
 
 bool Writer::step() {
@@ -145,8 +139,8 @@ bool Writer::advance() {
   // A queue that writes as it submits must not make finished groups wait for the next one.
   progressed |= deliver();
   progressed |= start_flush();
+  progressed |= zero_fill();
   progressed |= start_group(false);
-  progressed |= start_zero_fill();
   progressed |= start_witness();
   return progressed;
 }
@@ -154,8 +148,7 @@ bool Writer::advance() {
 bool Writer::start_group(bool here) {
   if (failure_ || writes_ == kMaxWrites) return false;
   const bool idle = flights_.empty();
-  Group* const group = intake_.take(idle ? 0 : std::min(kEagerBytes, ring_.size() / 16),
-                                    zeroing_ ? zeroing_from_ : UINT64_MAX);
+  Group* const group = intake_.take(idle ? 0 : std::min(kEagerBytes, ring_.size() / 16));
   if (group == nullptr) return false;
 
   if (group->opens_segment) {
@@ -203,22 +196,15 @@ bool Writer::start_flush() {
   return true;
 }
 
-bool Writer::zero_fill_due() const {
-  return small_groups_ == kSmallGroupRun && !zeroing_ && !failure_ && !stopping_ &&
-         (direct_ || flights_.empty()) && zeroed_until_ < submitted_ + zeros_.size() / 2 &&
-         std::max(zeroed_until_, submitted_) < segment_->end();
-}
-
-bool Writer::start_zero_fill() {
-  if (!zero_fill_due()) return false;
-  zeroing_ = segment_;
+// Between two groups, and waited for: a flush that runs beside it takes longer than both in turn.
+bool Writer::zero_fill() {
+  if (small_groups_ < kSmallGroupRun || !flights_.empty() || failure_ || stopping_) return false;
   const uint64_t from = std::max(zeroed_until_, submitted_);
+  if (from >= std::min(submitted_ + kSmallGroupBytes, segment_->end())) return false;
   zeroed_until_ = std::min(from + zeros_.size(), segment_->end());
-  // Through the page cache, this write could be told of a group's error in the group's place.
-  zeroing_from_ = direct_ ? from : 0;
   issue({kZeroFill, segment_->file.get(), from - segment_->base,
          zeros_.span().first(zeroed_until_ - from), true},
-        false);
+        true);
   return true;
 }
 
@@ -257,7 +243,7 @@ void Writer::finish(const WriteQueue::Completion& completion) {
   const bool trusted = !failure_;
   switch (completion.token) {
     case kWitness: witnessing_ = false; break;
-    case kZeroFill: zeroing_.reset(); break;
+    case kZeroFill: break;
     case kFlush:
       flushing_ = false;
       for (Flight& flight : flights_) {
@@ -279,6 +265,8 @@ bool Writer::deliver() {
     durable_segment_ = group.segment->base;
     directory_.note_epoch({group.position, epoch_});
     ring_.remember(group.position, group.address);
+    // Before its callers hear, so that one who comes straight back finds the disk idle.
+    if (flights_.size() == 1) intake_.rest();
     on_durable_(
         {group.position, epoch_, {ring_.at(group.address) + Mark::kBytes, group.record_bytes}},
         group.number);

@@ -53,9 +53,9 @@ class Writer {
   Intake& intake() { return intake_; }
   uint64_t epoch() const { return epoch_; }
 
-  // Hands over a filled reservation. If the caller is about to wait for it anyway and the disk is
-  // idle, this writes it on the spot, which saves two hand-offs between threads.
-  void publish(const Intake::Reservation& reservation, bool caller_waits);
+  // Hands over a filled reservation. One that leads is written on the spot, which saves a caller
+  // who would wait for it anyway two hand-offs between threads.
+  void publish(const Intake::Reservation& reservation);
 
   // Collects what has finished and starts what can start.
   bool step();
@@ -79,13 +79,13 @@ class Writer {
   enum Chore : uint64_t { kFlush = UINT64_MAX, kZeroFill = kFlush - 1, kWitness = kFlush - 2 };
 
   void run();
-  void write_here();
+  bool write_here();
   bool advance();
   bool start_group(bool here);
   bool start_flush();
-  bool start_zero_fill();
+  bool zero_fill();
   bool start_witness();
-  bool zero_fill_due() const;
+
   std::optional<Instant> witness_due() const;
   void issue(const WriteQueue::Request& request, bool here);
   void finish(const WriteQueue::Completion& completion);
@@ -121,8 +121,6 @@ class Writer {
   bool failure_reported_ = false;
 
   io::Buffer zeros_;
-  std::shared_ptr<Segment> zeroing_;  // Set while a zero-fill is in flight.
-  uint64_t zeroing_from_ = 0;         // Groups that end past here wait for it.
   uint64_t zeroed_until_ = 0;
   unsigned small_groups_ = 0;  // In a row, and close together.
 

@@ -41,7 +41,8 @@ Result<Sequencer::Accepted> Sequencer::submit(const Submission& batch, Caller ca
 
   const int64_t now_ms =
       std::clamp<int64_t>(clock_.now().time_since_epoch().count(), 0, log::kMaxTimestampMs);
-  const log::Intake::Reservation reservation = intake.reserve(lock, batch.bytes());
+  const log::Intake::Reservation reservation =
+      intake.reserve(lock, batch.bytes(), caller == Caller::waits_for_flush);
   // A reservation that is never published would stall the log for ever, so running out of memory
   // from here on ends the process; recovery then finds the batch absent.
   [&]() noexcept {
@@ -49,7 +50,7 @@ Result<Sequencer::Accepted> Sequencer::submit(const Submission& batch, Caller ca
     advance(batch, bindings, reservation.position, accepted.receipt.messages);
     lock.unlock();
     fill(reservation, batch, bindings, accepted.receipt.messages, now_ms);
-    writer_.publish(reservation, caller == Caller::waits_for_flush);
+    writer_.publish(reservation);
   }();
   accepted.group = reservation.group_number;
   accepted.location = {reservation.position, static_cast<uint32_t>(batch.bytes())};
