@@ -39,9 +39,11 @@ spool_layer(log USES io SOURCES
   directory.cc intake.cc mark.cc reader.cc record.cc recovery.cc ring.cc scanner.cc witness.cc
   writer.cc)
 spool_layer(index USES log SOURCES block_file.cc consume_queues.cc tag_filter.cc)
-spool_layer(store USES index SOURCES
+spool_layer(delay USES log SOURCES run.cc schedule.cc sorted_set.cc)
+spool_layer(store USES index delay SOURCES
   admission.cc batch.cc checkpointer.cc checks.cc completions.cc core.cc home.cc ledger.cc
-  message.cc reads.cc sequencer.cc sizing.cc state.cc store.cc)
+  message.cc reads.cc recent_ids.cc releaser.cc resolver.cc sequencer.cc sizing.cc state.cc store.cc
+  timer_records.cc)
 
 target_link_libraries(spool_io PRIVATE PkgConfig::SPOOL_URING PkgConfig::SPOOL_XXHASH)
 target_link_libraries(spool_store PRIVATE $<IF:$<TARGET_EXISTS:utf8cpp::utf8cpp>,utf8cpp::utf8cpp,utf8cpp>)

@@ -1,29 +1,42 @@
 #include "io/worker.h"
 
+#include <utility>
+
 #include "io/process.h"
 
 namespace spool::io {
 
 void Worker::start(const char* name, std::function<bool()> step) {
-  thread_ = start_thread(name, [this, step = std::move(step)] {
+  start(name, system_clock(), [step = std::move(step)] { return step() ? Instant::min() : Instant::max(); });
+}
+
+void Worker::start(const char* name, Clock& clock, std::function<Instant()> step) {
+  thread_ = start_thread(name, [this, &clock, step = std::move(step)] {
     std::unique_lock lock(mutex_);
-    while (true) {
-      woken_.wait(lock, [this] { return pending_ || stopping_; });
-      if (stopping_) return;
+    while (!stopping_) {
       pending_ = false;
       lock.unlock();
-      const bool progressed = step();
+      const Instant next = step();
       lock.lock();
-      pending_ = pending_ || progressed;
+      if (next == Instant::max()) {
+        woken_.wait(lock, [this] { return pending_; });
+      } else if (next != Instant::min() && !pending_) {
+        alarm_ = std::stop_source();
+        const std::stop_token token = alarm_.get_token();
+        lock.unlock();
+        clock.sleep_until(next, token);
+        lock.lock();
+      }
     }
   });
 }
 
 void Worker::wake() {
-  {
-    const std::lock_guard lock(mutex_);
-    pending_ = true;
-  }
+  std::unique_lock lock(mutex_);
+  if (std::exchange(pending_, true)) return;
+  std::stop_source alarm = alarm_;
+  lock.unlock();
+  alarm.request_stop();
   woken_.notify_one();
 }
 
@@ -31,8 +44,8 @@ void Worker::stop() {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
-  }
-  woken_.notify_one();
+ }
+ wake();
   if (thread_.joinable()) thread_.join();
 }
 

@@ -3,7 +3,10 @@
 #include <condition_variable>
 #include <functional>
 #include <mutex>
+#include <stop_token>
 #include <thread>
+
+#include "spool/clock.h"
 
 namespace spool::io {
 
@@ -17,6 +20,9 @@ class Worker {
   ~Worker() { stop(); }
 
   void start(const char* name, std::function<bool()> step);
+
+  // For a step that returns when to call it next: `Instant::max()` for not until woken.
+  void start(const char* name, Clock& clock, std::function<Instant()> step);
   void wake();
 
   // Lets the current step finish. Not to be called from the step.
@@ -27,7 +33,8 @@ class Worker {
   std::condition_variable woken_;
   bool pending_ = true;
   bool stopping_ = false;
-  std::thread thread_;
+  std::stop_source alarm_{std::nostopstate};  // Ends a sleep on the clock.
+ std::thread thread_;
 };
 
 }  // namespace spool::io

@@ -177,7 +177,7 @@ Fetched Reader::peek(Location location, bool from_file) {
 }
 
 void Reader::prefetch(std::span<const Location> locations, uint64_t max_bytes) {
-  for (const Run& run : plan(locations, max_bytes)) {
+  for (const Run& run : plan(locations.first(ring_.count_older(locations)), max_bytes)) {
     if (run.segment.mapping) run.segment.mapping->prefetch(run.range);
   }
 }

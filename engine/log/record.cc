@@ -9,6 +9,14 @@ size_t text_bytes(std::string_view text) {
   return io::Encoder::number_bytes(text.size()) + text.size();
 }
 
+size_t extras_bytes(const Message& message) {
+  size_t bytes = properties_bytes(message);
+  for (const std::string_view text : {message.id, message.annotation}) {
+    if (!text.empty()) bytes += 1 + text_bytes(text);
+  }
+  return bytes;
+}
+
 void put_common(char* header, size_t size, uint8_t flags, uint32_t topic, uint32_t queue) {
   io::store<uint32_t>(header + 4, static_cast<uint32_t>(size));
   io::store<uint32_t>(header + 8, flags | (queue << 8));
@@ -20,8 +28,8 @@ uint32_t checksum(Record record, uint64_t seed) {
 }
 
 bool well_formed(Record record) {
-  if (!record.is_message()) {
-    return record.type() > RecordType::message && record.type() <= RecordType::client &&
+  if (record.is_change()) {
+ return record.type() > RecordType::message && record.type() <= RecordType::delay_levels &&
            record.size() >= kChangeHeaderBytes + io::load<uint16_t>(record.data() + 32);
   }
   const size_t tag_and_key =
@@ -46,7 +54,15 @@ Change Record::change() const {
           .value = {name.end(), at_ + size()}};
 }
 
-size_t extras_bytes(const Message& message) {
+std::string_view Record::extra(Extra kind) const {
+  std::string_view found;
+  for_each_extra(extras(), [&](Extra candidate, std::string_view text, std::string_view) {
+    if (candidate == kind && found.empty()) found = text;
+  });
+  return found;
+}
+
+size_t properties_bytes(const Message& message) {
   size_t bytes = 0;
   for (const std::string_view key : message.lookup_keys) bytes += 1 + text_bytes(key);
   for (const auto& [name, value] : message.properties) {
@@ -76,13 +92,16 @@ void encode_message_head(std::string& out, uint32_t topic, uint32_t queue, const
 
   io::Encoder encoder(out);
   encoder.number(extras);
-  for (const std::string_view key : message.lookup_keys) {
-    encoder.fixed<Extra>(Extra::lookup_key);
-    encoder.text(key);
-  }
+  const auto add = [&encoder](Extra kind, std::string_view text) {
+    if (text.empty()) return;
+    encoder.fixed<Extra>(kind);
+    encoder.text(text);
+  };
+  add(Extra::id, message.id);
+  add(Extra::annotation, message.annotation);
+  for (const std::string_view key : message.lookup_keys) add(Extra::lookup_key, key);
   for (const auto& [name, value] : message.properties) {
-    encoder.fixed<Extra>(Extra::property);
-    encoder.text(name);
+    add(Extra::property, name);
     encoder.text(value);
   }
 }
@@ -104,7 +123,7 @@ void set_checksum(char* record, uint64_t seed) {
 std::optional<Record> verify_record(std::string_view bytes, uint64_t seed) {
   if (bytes.size() < kMessageHeaderBytes) return std::nullopt;
   const Record record(bytes.data());
-  if (record.size() < (record.is_message() ? kMessageHeaderBytes : kChangeHeaderBytes) ||
+  if (record.size() < (record.is_change() ? kChangeHeaderBytes : kMessageHeaderBytes) ||
       record.size() > bytes.size() || io::load<uint32_t>(bytes.data()) != checksum(record, seed) ||
       !well_formed(record)) {
     return std::nullopt;

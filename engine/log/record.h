@@ -3,6 +3,7 @@
 //   every record  0 u32 checksum | 4 u32 size | 8 u8 type and flags | 9 u24 queue | 12 u32 topic
 //   a message     16 u56 offset | 23 u8 tag size | 24 u48 timestamp | 30 u16 key size
 //                 32 tag, key, [number: extras size, extras], body
+//   a timer       the same, with its due time in place of the offset
 //   a change      16 u64 first | 24 u64 second | 32 u16 name size | 34 name, value
 #pragma once
 
@@ -28,16 +29,25 @@ enum class RecordType : uint8_t {
   put = 9,            // name, value
   erase = 10,         // name
   client = 11,        // name; first: sequence; second: the size of the batch that this starts
+  timer = 12,
+  release_timer = 13,  // name: its id; first: due; second: position. Its message comes next.
+  cancel_timer = 14,   // The same, without the message.
+  duplicate = 15,      // In place of a message; first, second and queue: see `Original`.
+  delay_levels = 16,   // value: numbers, in milliseconds
 };
 
 // What a message may carry besides its tag, key and body.
-enum class Extra : uint8_t { lookup_key = 1, property = 2 };
+enum class Extra : uint8_t { lookup_key = 1, property = 2, id = 3, annotation = 4 };
+
+// The one-byte name of a duplicate's record, which says what `first` is. `second` is the original's
+// position, unless it is in the same batch.
+enum class Original : char { message = 'm', timer = 't', in_this_batch = 'b' };  // Offset, due, index.
 
 inline constexpr size_t kMessageHeaderBytes = 32;
 inline constexpr size_t kChangeHeaderBytes = 34;
 inline constexpr int64_t kMaxTimestampMs = (int64_t{1} << 48) - 1;
 
-// Every record but a message.
+// Every record but a message or a timer.
 struct Change {
   RecordType type{};
   uint32_t topic = 0;
@@ -68,12 +78,15 @@ class Record {
   uint32_t size() const { return io::load<uint32_t>(at_ + 4); }
   RecordType type() const { return RecordType(flags() & 0x3F); }
   bool is_message() const { return type() == RecordType::message; }
-  bool ends_batch() const { return (flags() & kEndsBatch) != 0; }
+  bool is_timer() const { return type() == RecordType::timer; }
+ bool is_change() const { return !is_message() && !is_timer(); }
+ bool ends_batch() const { return (flags() & kEndsBatch) != 0; }
   uint32_t queue() const { return io::load<uint32_t>(at_ + 8) >> 8; }
   uint32_t topic() const { return io::load<uint32_t>(at_ + 12); }
 
   uint64_t offset() const { return io::load<uint64_t>(at_ + 16) << 8 >> 8; }
-  int64_t timestamp_ms() const { return io::load<int64_t>(at_ + 24) & kMaxTimestampMs; }
+  uint64_t due_ms() const { return offset(); }
+ int64_t timestamp_ms() const { return io::load<int64_t>(at_ + 24) & kMaxTimestampMs; }
   std::string_view tag() const { return {at_ + kMessageHeaderBytes, io::load<uint8_t>(at_ + 23)}; }
   std::string_view key() const { return {tag().end(), io::load<uint16_t>(at_ + 30)}; }
   bool has_extras() const { return (flags() & kHasExtras) != 0; }
@@ -81,7 +94,9 @@ class Record {
   std::string_view body() const {
     return {has_extras() ? extras().end() : key().end(), at_ + size()};
   }
-  std::string_view after_key() const { return {key().end(), at_ + size()}; }
+  std::string_view id() const { return has_extras() ? extra(Extra::id) : ""; }
+ std::string_view extra(Extra kind) const;  // The first of its kind.
+ std::string_view after_key() const { return {key().end(), at_ + size()}; }
 
   Change change() const;
 
@@ -97,7 +112,7 @@ bool for_each_extra(std::string_view extras, const Visit& visit) {
   io::Decoder in(extras);
   while (!in.rest().empty()) {
     const auto kind = in.fixed<Extra>();
-    if (kind != Extra::lookup_key && kind != Extra::property) return false;
+    if (kind < Extra::lookup_key || kind > Extra::annotation) return false;
     const std::string_view name = in.text();
     const std::string_view value = kind == Extra::property ? in.text() : "";
     if (in.ok()) visit(kind, name, value);
@@ -116,7 +131,7 @@ void for_each_record(std::string_view records, uint64_t position, const Visit& v
 }
 
 // The encoded size of a message's lookup keys and properties, and of its whole record.
-size_t extras_bytes(const Message& message);
+size_t properties_bytes(const Message& message);
 size_t message_bytes(const Message& message);
 
 // These append a record that still lacks its checksum, and for a message its offset, its timestamp
@@ -126,6 +141,9 @@ void encode_change(std::string& out, const Change& change);
 
 // Completing a record in place.
 inline void set_topic(char* record, uint32_t topic) { io::store<uint32_t>(record + 12, topic); }
+inline void set_type(char* record, RecordType type) {
+  io::store<uint8_t>(record + 8, (io::load<uint8_t>(record + 8) & Record::kHasExtras) | static_cast<uint8_t>(type));
+}
 inline void set_ends_batch(char* record) {
   io::store<uint8_t>(record + 8, io::load<uint8_t>(record + 8) | Record::kEndsBatch);
 }

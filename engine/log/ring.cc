@@ -15,13 +15,22 @@ void Ring::remember(uint64_t position, uint64_t address) {
   if (address + size() >= claimed_) groups_.push_back({position, address});
 }
 
+size_t Ring::first_kept(std::span<const Location> locations) const {
+  if (groups_.empty()) return locations.size();
+  return static_cast<size_t>(
+      std::ranges::lower_bound(locations, groups_.front().position, {}, &Location::position) -
+      locations.begin());
+}
+
+size_t Ring::count_older(std::span<const Location> locations) const {
+  const std::lock_guard lock(mutex_);
+  return first_kept(locations);
+}
+
 size_t Ring::copy(std::span<const Location> locations, std::span<const char*> records,
                   std::shared_ptr<const void>& owner) const {
   const std::lock_guard lock(mutex_);
-  if (groups_.empty()) return locations.size();
-  const auto first = static_cast<size_t>(
-      std::ranges::lower_bound(locations, groups_.front().position, {}, &Location::position) -
-      locations.begin());
+  const size_t first = first_kept(locations);
   if (first == locations.size()) return first;
 
   size_t total = 0;

@@ -17,6 +17,13 @@ struct Binding {
   TopicState* state = nullptr;  // Null for a topic that the batch creates.
 };
 
+// Whether a submitted record's topic is an index into the batch's topics. The records that end a
+// timer have the id itself, since the topic may be gone.
+inline bool names_topic(log::RecordType type) {
+  using enum log::RecordType;
+  return type <= delete_cursor || type == timer || type == duplicate;
+}
+
 // Where the batch that this one repeats lies, if it repeats one.
 Result<std::optional<log::Location>> find_original(const State& state, const Submission& batch);
 

@@ -75,7 +75,31 @@ void change_table(Draft& draft, RecordType type, std::string_view key, std::stri
   });
 }
 
+void cancel_timers(Draft& draft, std::string_view topic_name, log::Change which) {
+  attempt(draft, [&]() -> Result<void> {
+    if (which.second == 0) SPOOL_TRY(store::check_name("id", which.name));
+    SPOOL_ASSIGN(which.topic, topic_index(draft, topic_name));
+    which.type = RecordType::cancel_timer;
+    log::encode_change(draft.records, which);
+    draft.unresolved = true;
+    return {};
+  });
+}
+
 }  // namespace
+
+void store::draft_message_head(std::string& out, uint32_t topic, uint32_t queue, const Message& message) {
+  const size_t begin = out.size();
+  log::encode_message_head(out, topic, queue, message);
+  if (!is_delayed(message)) return;
+  Timing timing{Timing::delay, static_cast<uint64_t>(message.delay.count())};
+  if (message.delay_level != 0) timing = {Timing::level, message.delay_level};
+  if (message.due) {
+    timing = {Timing::due, static_cast<uint64_t>(std::max(*message.due, Timestamp()).time_since_epoch().count())};
+  }
+  log::set_type(&out[begin], RecordType::timer);
+  log::set_offset_and_time(&out[begin], timing.packed(), 0);
+}
 
 Batch::Batch() = default;
 Batch::Batch(Batch&&) noexcept = default;
@@ -94,9 +118,33 @@ void Batch::append(const Queue& queue, const Message& message) {
   attempt(batch, [&]() -> Result<void> {
     SPOOL_TRY(store::check_message(message, log::kMaxSegmentBytes));
     SPOOL_ASSIGN(const uint32_t topic, topic_index(batch, queue));
-    log::encode_message_head(batch.records, topic, queue.index, message);
+    store::draft_message_head(batch.records, topic, queue.index, message);
+ batch.unresolved |= !message.id.empty();
     batch.records += message.body;
     ++batch.messages;
+    return {};
+  });
+}
+
+void Batch::cancel(std::string_view topic, std::string_view id) { cancel_timers(draft(), topic, {.name = id}); }
+
+void Batch::cancel(std::string_view topic, const MessageView& timer) {
+  const auto due_ms = static_cast<uint64_t>(timer.due().value_or(Timestamp()).time_since_epoch().count());
+  cancel_timers(draft(), topic, {.first = due_ms, .second = timer.position()});
+}
+
+void Batch::set_delay_levels(std::span<const std::chrono::milliseconds> levels) {
+  Draft& batch = draft();
+  attempt(batch, [&]() -> Result<void> {
+    if (levels.empty() || levels.size() > kMaxDelayLevels) {
+      return fail(Errc::invalid_argument, "there are from 1 to ", kMaxDelayLevels, " delay levels, not ", levels.size());
+    }
+    std::string value;
+    for (const std::chrono::milliseconds level : levels) {
+      SPOOL_TRY(store::check_delay(level));
+      io::Encoder(value).number(static_cast<uint64_t>(level.count()));
+    }
+    log::encode_change(batch.records, {.type = RecordType::delay_levels, .value = value});
     return {};
   });
 }

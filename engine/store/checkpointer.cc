@@ -57,12 +57,20 @@ bool Checkpointer::save_due() const {
 }
 
 void Checkpointer::notice() {
-  if (index_due() || save_due()) worker_.wake();
+  if (index_due() || save_due() || merge_due()) worker_.wake();
 }
 
 bool Checkpointer::step() {
-  if (!index_due() && !save_due()) return false;
-  const Result<void> done = save_due() ? save() : ledger_.queues().write_out();
+  Result<void> done;
+  if (save_due()) {
+    done = save();
+  } else if (index_due()) {
+    done = ledger_.write_out();
+  } else if (merge_due()) {
+    done = ledger_.schedule().merge_a_little();
+  } else {
+    return false;
+  }
   if (!failing_.exchange(!done) && !done) {
     warn_(concat("the indexes could not be saved, and will be later: ", done.error().message));
   }
@@ -70,22 +78,28 @@ bool Checkpointer::step() {
 }
 
 Result<void> Checkpointer::spill(size_t buffers) {
-  if (ledger_.queues().unwritten_bytes() < buffers * buffer_bytes_) return {};
-  return ledger_.queues().write_out();
+  if (ledger_.unwritten_bytes() < buffers * buffer_bytes_) return {};
+ return ledger_.write_out();
 }
 
 Result<void> Checkpointer::save() {
   const std::lock_guard lock(saving_);
   if (closed_) return fail(Errc::closed, "the store is closed");
+  if (ledger_.schedule().damaged()) {
+    attempted_position_ = ledger_.position();
+    return log_.disk().remove(path_);
+  }
   Ledger::Saved saved = ledger_.save();
   if (saved.position == position_) return {};
   attempted_position_ = saved.position;
   SPOOL_TRY(check_size("checkpoint", saved.bytes.size(), UINT32_MAX));
-  SPOOL_TRY(ledger_.queues().flush());
+  SPOOL_TRY(ledger_.schedule().write_out());
+ SPOOL_TRY(ledger_.queues().flush());
   saved.bytes = io::seal(kMagic, {log_.store_id(), saved.bytes});
   SPOOL_TRY(io::replace_file(log_.disk(), path_, saved.bytes));
   position_ = saved.position;
   file_bytes_ = saved.bytes.size();
+ ledger_.schedule().sweep(std::move(saved.run_ids));
   return {};
 }
 
@@ -93,7 +107,7 @@ void Checkpointer::close(bool save_first) {
   worker_.stop();
   const bool worthwhile = position_ == 0 || ledger_.last_record() > position_ ||
                           ledger_.position() - position_ >= kIdleReplayBytes;
-  if (save_first && worthwhile) {
+  if ((save_first && worthwhile) || ledger_.schedule().damaged()) {
     if (const Result<void> saved = save(); !saved) {
       warn_(concat("the next open will replay more of the log: ", saved.error().message));
     }
@@ -101,6 +115,7 @@ void Checkpointer::close(bool save_first) {
   const std::lock_guard lock(saving_);
   closed_ = true;
   ledger_.queues().close();
+ ledger_.schedule().close();
 }
 
 }  // namespace spool::store

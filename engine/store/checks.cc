@@ -20,7 +20,7 @@ Result<void> check_text(std::string_view what, std::string_view text, size_t lim
 }
 
 Result<void> check_extras(const Message& message) {
-  SPOOL_TRY(check_size("list of properties and lookup keys", log::extras_bytes(message),
+  SPOOL_TRY(check_size("list of properties and lookup keys", log::properties_bytes(message),
                        kMaxPropertiesBytes));
   for (const std::string_view key : message.lookup_keys) {
     if (key.empty()) return fail(Errc::invalid_argument, "a lookup key is empty");
@@ -40,7 +40,22 @@ Result<void> check_extras(const Message& message) {
   return {};
 }
 
+Result<void> check_timing(const Message& message) {
+  if ((message.delay.count() != 0 ? 1 : 0) + (message.delay_level != 0 ? 1 : 0) + (message.due ? 1 : 0) > 1) {
+    return fail(Errc::invalid_argument, "a message has a delay, a delay level or a due time, not two of them");
+  }
+  constexpr std::chrono::sys_days kLatestDue = std::chrono::year(10'000) / 1 / 1;
+  if (message.due >= Timestamp(kLatestDue)) return fail(Errc::too_large, "the due time is after the year 9999");
+  return check_delay(message.delay);
+}
+
 }  // namespace
+
+Result<void> check_delay(std::chrono::milliseconds delay) {
+  if (delay.count() >= 0 && delay <= kMaxDelay) return {};
+  return fail(delay.count() < 0 ? Errc::invalid_argument : Errc::too_large, "a delay is from 0 to ",
+              kMaxDelay.count(), " days, not ", delay.count(), " ms");
+}
 
 Result<void> check_size(std::string_view what, size_t bytes, size_t limit) {
   if (bytes <= limit) return {};
@@ -68,6 +83,9 @@ Result<void> check_message(const Message& message, size_t max_body_bytes) {
     }
   }
   if (!message.key.empty()) SPOOL_TRY(check_text("key", message.key, kMaxKeyBytes));
+  if (!message.id.empty()) SPOOL_TRY(check_text("id", message.id, kMaxNameBytes));
+  SPOOL_TRY(check_size("annotation", message.annotation.size(), kMaxAnnotationBytes));
+  if (is_delayed(message)) SPOOL_TRY(check_timing(message));
   if (message.lookup_keys.empty() && message.properties.empty()) return {};
   return check_extras(message);
 }

@@ -44,7 +44,7 @@ Core::Core(Options options, const MemoryPlan& memory, Home home, uint64_t store_
       completions_(std::make_shared<Completions>(options_.log)),
       log_(*options_.disk, home_.log_path(), store_id, options_.direct_io),
       ring_(memory.ring_bytes),
-      ledger_(log_, home_.index_path()),
+      ledger_(log_, home_, memory.index_buffer_bytes),
       reads_(ledger_, log_, ring_, memory.max_mappings, *options_.clock),
       checkpointer_(
           ledger_, log_, home_.checkpoint_path(), memory.index_buffer_bytes,
@@ -77,6 +77,7 @@ Result<std::shared_ptr<Core>> Core::open(const std::string& directory, Options o
     if (core->options_.threads) {
       core->writer_->start();
       core->checkpointer_.start();
+ core->releaser_->start();
     }
   } catch (const std::system_error& error) {
     (void)core->close();
@@ -119,6 +120,8 @@ Result<void> Core::begin_writing(std::unique_ptr<WriteQueue> queue, log::Witness
     SPOOL_ASSERT(ledger_.apply(group).has_value());
     completions_->committed(number, group.end());
     checkpointer_.notice();
+ releaser_->notice();
+ if (ledger_.changes_began()) tell_watcher();
   };
   writer_ = std::make_unique<log::Writer>(log::Writer::Config{
       log_, ring_, *options_.clock, std::move(queue), std::move(witness), std::move(tail),
@@ -126,6 +129,9 @@ Result<void> Core::begin_writing(std::unique_ptr<WriteQueue> queue, log::Witness
   sequencer_ =
       std::make_unique<Sequencer>(ledger_.inspect([](const State& state) { return state; }),
                                   *writer_, *options_.clock, log_.store_id());
+
+  resolver_ = std::make_unique<Resolver>(ledger_, *sequencer_, reads_.reader(), *options_.clock, limits_.max_batch_bytes);
+  releaser_ = std::make_unique<Releaser>(ledger_, *resolver_, reads_.reader(), *completions_, *options_.clock, limits_.max_batch_bytes);
 
   // With no room for another segment the store still opens, to be read; its first group, whenever
   // that comes, begins the epoch.
@@ -158,7 +164,8 @@ Result<void> Core::close() {
   {
     const std::lock_guard lock(closing_);
     if (!closed_.exchange(true)) {
-      close_result_ = writer_->close();
+      releaser_->stop();
+ close_result_ = writer_->close();
       ledger_.close();
       checkpointer_.close(close_result_.has_value());
       reads_.close();
@@ -187,16 +194,33 @@ Result<Ticket> Core::submit(const Submission& batch, Sequencer::Caller caller) {
   SPOOL_TRY(check_size("batch", batch.bytes(), limits_.max_batch_bytes));
   constexpr size_t kMaxIndexBuffers = 4;
   if (batch.messages != 0) SPOOL_TRY(checkpointer_.spill(kMaxIndexBuffers));
-  SPOOL_ASSIGN(auto accepted, sequencer_->submit(batch, caller));
+  SPOOL_ASSIGN(auto accepted, batch.unresolved ? resolver_->submit(batch, caller) : sequencer_->submit(batch, caller));
   return Internal::ticket(completions_, accepted.group, accepted.location,
                           std::move(accepted.receipt));
+}
+
+void Core::watch(Watcher watcher) {
+  (void)ledger_.take_changed_topics();
+  completions_->post(0, [weak = weak_from_this(), watcher = std::move(watcher)] {
+    if (const auto core = weak.lock()) core->watcher_ = watcher;
+  });
+}
+
+void Core::tell_watcher() {
+  completions_->post(0, [weak = weak_from_this()] {
+    const auto core = weak.lock();
+    if (!core) return;
+    const std::vector<std::string> topics = core->ledger_.take_changed_topics();
+    if (core->watcher_ && !topics.empty()) core->watcher_(topics);
+  });
 }
 
 bool Core::step() {
   if (options_.threads || !usable()) return false;
   const bool wrote = writer_->step();
   const bool saved = checkpointer_.step();
-  return std::shared_ptr(completions_)->step() || wrote || saved;
+ const bool released = releaser_->step() == Instant::min();
+  return std::shared_ptr(completions_)->step() || wrote || saved || released;
 }
 
 void Core::help_before_waiting() {

@@ -14,6 +14,8 @@
 #include "store/home.h"
 #include "store/ledger.h"
 #include "store/reads.h"
+#include "store/releaser.h"
+#include "store/resolver.h"
 #include "store/sequencer.h"
 #include "store/sizing.h"
 
@@ -21,11 +23,14 @@ namespace spool::store {
 
 // Owns a store's parts, and starts and stops them in order.
 //
-//   batch -> Sequencer -> log::Intake -> log::Writer -> Ledger -> Completions
-//                                                       Ledger <- Reads, Checkpointer
-class Core {
+//   batch -> [Resolver] -> Sequencer -> log::Intake -> log::Writer -> Ledger -> Completions
+//
+// Reads, the Checkpointer and the Releaser work from the Ledger.
+class Core : public std::enable_shared_from_this<Core> {
  public:
-  static Result<std::shared_ptr<Core>> open(const std::string& directory, Options options);
+  using Watcher = std::function<void(std::span<const std::string>)>;
+
+ static Result<std::shared_ptr<Core>> open(const std::string& directory, Options options);
   Core(Options options, const MemoryPlan& memory, Home home, uint64_t store_id);
 
   Result<void> close();
@@ -37,7 +42,8 @@ class Core {
 
   Result<Ticket> submit(const Submission& batch, Sequencer::Caller caller);
 
-  bool step();
+  void watch(Watcher watcher);
+ bool step();
 
   // Without threads: moves the writer along, a little or until nothing is left to write.
   void help() { writer_->help(); }
@@ -45,7 +51,8 @@ class Core {
 
   const Ledger& ledger() const { return ledger_; }
   Reads& reads() { return reads_; }
-  Checkpointer& checkpointer() { return checkpointer_; }
+  Releaser& releaser() { return *releaser_; }
+ Checkpointer& checkpointer() { return checkpointer_; }
   const Limits& limits() const { return limits_; }
   const RecoveryReport& report() const { return report_; }
   Stats stats();
@@ -55,6 +62,7 @@ class Core {
   Result<void> begin_writing(std::unique_ptr<WriteQueue> queue, log::Witness witness,
                              log::Tail tail);
   void announce() const;
+ void tell_watcher();
 
   const Options options_;
   const MemoryPlan memory_;
@@ -74,6 +82,9 @@ class Core {
   Checkpointer checkpointer_;
   std::unique_ptr<log::Writer> writer_;
   std::unique_ptr<Sequencer> sequencer_;
+ std::unique_ptr<Resolver> resolver_;
+ std::unique_ptr<Releaser> releaser_;
+ Watcher watcher_;  // Used only by callbacks.
 
   std::mutex closing_;
   std::atomic<bool> closed_{false};

@@ -6,34 +6,27 @@
 
 namespace spool::store {
 
+struct Ledger::Applying {
+  index::ConsumeQueues::Appender index;
+  Alarms& raised;
+  TopicState* topic = nullptr;  // The last message's.
+  bool released = false;        // The last record released a timer, so this one is its message.
+};
+
 Result<void> Ledger::apply(const log::GroupView& group) {
   Alarms raised;
   {
     const std::lock_guard lock(mutex_);
-    index::ConsumeQueues::Appender index(queues_);
-    TopicState* topic = nullptr;
+    Applying applying{index::ConsumeQueues::Appender(queues_), raised};
     for (size_t at = 0; at < group.records.size();) {
       const log::Record record(group.records.data() + at);
       const uint64_t position = group.records_position() + at;
       at += record.size();
-      bool valid = at < group.records.size() || record.ends_batch();
-      if (record.is_message()) {
-        if (topic == nullptr || topic->id != record.topic()) topic = state_.topic(record.topic());
-        valid = valid && topic != nullptr && record.queue() < topic->ends.size() &&
-                topic->ends[record.queue()]++ == record.offset();
-        if (valid) index.append(record, position);
-        if (!alarms_.empty())
-          raise(index::QueueId{record.topic(), record.queue()}.packed(), raised);
-        ++messages_;
-      } else {
-        valid = valid && state_.apply(record.change(), position);
-        if (record.type() == log::RecordType::delete_topic) {
-          topic = nullptr;
-          index.drop_topic(record.topic());
-          raise_all(raised);
-        }
-      }
+      const bool valid = (at < group.records.size() || record.ends_batch()) &&
+                         (record.is_change() ? apply_change(applying, record.change(), position)
+                                             : apply_message(applying, record, position));
       if (!valid) return fail(log_.damage_at(position, "a record contradicts those before it"));
+      applying.released = record.type() == log::RecordType::release_timer;
       batches_ += record.ends_batch() ? 1U : 0U;
       last_record_ = position;
     }
@@ -42,6 +35,65 @@ Result<void> Ledger::apply(const log::GroupView& group) {
   }
   for (std::stop_source& alarm : raised) alarm.request_stop();
   return {};
+}
+
+bool Ledger::apply_message(Applying& group, log::Record record, uint64_t position) {
+  if (group.topic == nullptr || group.topic->id != record.topic()) {
+    group.topic = state_.topic(record.topic());
+    if (group.topic == nullptr) return false;
+    note_changed(*group.topic);
+  }
+  if (record.queue() >= group.topic->ends.size()) return false;
+  if (record.is_timer()) {
+    ++group.topic->timers;
+    schedule_.add(record, position);
+  } else {
+    if (group.topic->ends[record.queue()]++ != record.offset()) return false;
+    group.index.append(record, position);
+    if (!alarms_.empty()) raise(index::QueueId{record.topic(), record.queue()}.packed(), group.raised);
+    ++messages_;
+  }
+  if (record.has_extras() && !group.released) ids_.add(record, position);
+  return true;
+}
+
+bool Ledger::apply_change(Applying& group, const log::Change& change, uint64_t position) {
+  using enum log::RecordType;
+  if (const TopicState* const doomed = change.type == delete_topic ? state_.topic(change.topic) : nullptr) {
+    note_changed(*doomed);
+    group.topic = nullptr;
+    group.index.drop_topic(change.topic);
+    raise_all(group.raised);
+  }
+  if (!state_.apply(change, position)) return false;
+  if (change.type == release_timer || change.type == cancel_timer) schedule_.end(change);
+  if (change.type == cancel_timer) ids_.forget(change.topic, change.name, change.second);
+  return true;
+}
+
+void Ledger::note_changed(const TopicState& topic) {
+  if (!changed_) return;
+  if (changed_->empty()) changes_began_ = true;
+  changed_->try_emplace(topic.id, topic.name);
+}
+
+std::vector<std::string> Ledger::take_changed_topics() {
+  std::vector<std::string> names;
+  const std::lock_guard lock(mutex_);
+  if (!changed_) changed_.emplace();
+  for (auto& [id, name] : *changed_) names.push_back(std::move(name));
+  changed_->clear();
+  return names;
+}
+
+std::optional<Placement> Ledger::find_id(uint32_t topic, std::string_view id, Timestamp now) const {
+  const std::lock_guard lock(mutex_);
+  return ids_.find(topic, id, now);
+}
+
+Result<void> Ledger::write_out() {
+  SPOOL_TRY(queues_.write_out());
+  return schedule_.write_out();
 }
 
 void Ledger::raise(uint64_t queue, Alarms& raised) {
@@ -128,6 +180,7 @@ void Ledger::fill(Stats& stats) const {
   stats.topics = state_.topics().size();
   for (const auto& [id, topic] : state_.topics()) {
     stats.queues += topic.ends.size();
+ stats.timers += topic.timers;
     for (const uint64_t end : topic.ends) stats.messages += end;
     for (const auto& [name, queues] : topic.cursors) stats.cursors += queues.size();
   }
@@ -139,7 +192,7 @@ void Ledger::fill(Stats& stats) const {
 
 Ledger::Saved Ledger::save() const {
   const std::lock_guard lock(mutex_);
-  Saved saved{position_, {}};
+  Saved saved{position_, {}, {}};
   io::Encoder out(saved.bytes);
   const log::Bookmark bookmark = log_.bookmark(position_, last_group_);
   out.number(bookmark.position);
@@ -152,7 +205,9 @@ Ledger::Saved Ledger::save() const {
     out.fixed<uint64_t>(epoch.id);
   }
   state_.save(out);
-  queues_.save(out);
+  ids_.save(out);
+ saved.run_ids = schedule_.save(out);
+ queues_.save(out);
   return saved;
 }
 
@@ -181,7 +236,12 @@ Result<void> Ledger::restore(const log::Bookmark& bookmark, io::Decoder& in) {
       if (topic.ends[queue] != 0) lengths.push_back({{id, queue}, topic.ends[queue]});
     }
   }
+  RecentIds ids(log_.store_id());
+  ids.restore(in);
+  SPOOL_ASSIGN(auto timers, schedule_.load(in));
   SPOOL_TRY(queues_.restore(in, std::move(lengths)));
+  schedule_.adopt(std::move(timers));
+  ids_ = std::move(ids);
   state_ = std::move(*state);
   position_ = bookmark.position;
   last_group_ = bookmark.last_group;

@@ -13,7 +13,27 @@ MessageView::MessageView(const char* record, uint64_t position)
 
 std::string_view MessageView::tag() const { return log::Record(record_).tag(); }
 std::string_view MessageView::key() const { return log::Record(record_).key(); }
-uint64_t MessageView::offset() const { return log::Record(record_).offset(); }
+std::string_view MessageView::id() const { return log::Record(record_).id(); }
+uint32_t MessageView::queue() const { return log::Record(record_).queue(); }
+
+std::string_view MessageView::annotation() const {
+  return log::Record(record_).extra(log::Extra::annotation);
+}
+
+uint64_t MessageView::offset() const {
+  const log::Record record(record_);
+  return record.is_timer() ? 0 : record.offset();
+}
+
+std::optional<Timestamp> MessageView::due() const {
+  const log::Record record(record_);
+  if (!record.is_timer()) return std::nullopt;
+  return Timestamp(std::chrono::milliseconds(record.due_ms()));
+}
+
+Message MessageView::content() const {
+  return {.body = body(), .tag = tag(), .key = key(), .lookup_keys = lookup_keys(), .properties = properties()};
+}
 
 Timestamp MessageView::timestamp() const {
   return Timestamp(std::chrono::milliseconds(log::Record(record_).timestamp_ms()));

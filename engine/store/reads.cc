@@ -6,6 +6,8 @@
 #include "io/error.h"
 #include "log/scanner.h"
 #include "store/internal.h"
+#include "store/sequencer.h"
+#include "store/timer_records.h"
 
 namespace spool::store {
 namespace {
@@ -202,14 +204,38 @@ Error Reads::explain_absence(uint64_t position) const {
   return {Errc::not_found, concat("no message of any topic starts at log position ", position)};
 }
 
+Result<Page> Reads::timers(std::string_view topic, const TimerQuery& query) {
+  if (query.max == 0) return fail(Errc::invalid_argument, "max is 0");
+  const Queue queue{std::string(topic), 0};
+  SPOOL_ASSIGN(const Ledger::QueueEnd owner, ledger_.end_of(queue));
+  const auto after_ms = static_cast<uint64_t>(std::max(query.after_due, Timestamp()).time_since_epoch().count());
+  constexpr size_t kEntriesPerScan = 4096;
+  std::vector<delay::Entry> entries;
+  for (std::optional next = delay::Key{after_ms, query.after_position}.next(); next && entries.size() < query.max;) {
+    SPOOL_ASSIGN(const auto slice, ledger_.schedule().scan(*next, delay::kLastKey, kEntriesPerScan));
+    std::ranges::copy_if(slice.entries, std::back_inserter(entries),
+                         [&](const delay::Entry& entry) { return entry.topic == owner.id.topic; });
+    next = slice.rest;
+  }
+  entries.resize(std::min(entries.size(), query.max));
+  keep_within(entries, ReadOptions().max_bytes);
+
+  TimerRecords fetched = fetch_timers(reader_, entries);
+  std::vector<MessageView> views;
+  for (size_t i = 0; i < entries.size() && fetched.records[i]; ++i) {
+    views.push_back(Internal::view(fetched.records[i]->data(), entries[i].key.position));
+  }
+  if (views.empty() && !entries.empty()) return fail(fetched.records[0].error());
+  return Internal::page(queue, {}, std::move(views), std::move(fetched.owners));
+}
+
 Result<Receipt> Reads::receipt(log::Location batch) {
   const log::Fetched fetched = reader_.fetch({&batch, 1});
   if (fetched.error) return fail(*fetched.error);
   Receipt receipt{.duplicate = true};
   log::for_each_record({fetched.records[0], batch.bytes}, batch.position,
                        [&](log::Record record, uint64_t position) {
-                         if (record.is_message())
-                           receipt.messages.push_back({record.offset(), position});
+                         note_in_receipt(receipt, record, record.offset(), position);
                        });
   return receipt;
 }

@@ -24,9 +24,11 @@ class Reads {
   Result<uint64_t> seek(const Queue& queue, Timestamp time);
   Result<std::vector<size_t>> wait(std::span<const QueueOffset> queues,
                                    std::chrono::milliseconds timeout, const std::stop_token& stop);
-  Result<Receipt> receipt(log::Location batch);
+  Result<Page> timers(std::string_view topic, const TimerQuery& query);
+ Result<Receipt> receipt(log::Location batch);
 
-  void close() { reader_.unmap_all(); }
+  log::Reader& reader() { return reader_; }
+ void close() { reader_.unmap_all(); }
 
  private:
   // Entries whose tag hash is wanted.

@@ -15,12 +15,47 @@ log::Change client_record(const Submission& batch) {
           .name = batch.client};
 }
 
-bool names_topic(log::RecordType type) {
-  return type != log::RecordType::put && type != log::RecordType::erase &&
-         type != log::RecordType::client;
-}
+Timestamp time_of(uint64_t ms) { return Timestamp(std::chrono::milliseconds(ms)); }
 
 }  // namespace
+
+void note_in_receipt(Receipt& receipt, log::Record record, uint64_t place, uint64_t position) {
+  std::vector<Placement>& messages = receipt.messages;
+  if (record.is_message()) {
+    messages.push_back({place, position, record.queue()});
+  } else if (record.is_timer()) {
+    messages.push_back({0, position, record.queue(), false, time_of(place)});
+  } else if (record.type() == log::RecordType::cancel_timer) {
+    ++receipt.cancelled;
+  } else if (record.type() == log::RecordType::duplicate) {
+    const log::Change change = record.change();
+    const auto is = [&](log::Original kind) { return change.name.starts_with(static_cast<char>(kind)); };
+    Placement original{change.first, change.second, change.queue};
+    if (is(log::Original::timer)) original.due = time_of(std::exchange(original.offset, 0));
+    if (is(log::Original::in_this_batch) && change.first < messages.size()) original = messages[change.first];
+    original.duplicate = true;
+    messages.push_back(original);
+  }
+}
+
+std::vector<uint32_t> Sequencer::topic_ids(std::span<const std::string> names) {
+  std::vector<uint32_t> ids;
+  ids.reserve(names.size());
+  const auto lock = writer_.intake().lock();
+  for (const std::string& name : names) {
+    const TopicState* const topic = head_.topic(name);
+    ids.push_back(topic == nullptr ? 0 : topic->id);
+  }
+  return ids;
+}
+
+// A time in the past counts as now, which keeps such timers in the order they were sent.
+uint64_t Sequencer::due_ms(Timing timing, int64_t now_ms) const {
+  const auto now = static_cast<uint64_t>(now_ms);
+  if (timing.kind == Timing::due) return std::max(timing.value, now);
+  if (timing.kind == Timing::delay) return now + timing.value;
+  return now + static_cast<uint64_t>(head_.delay_levels()[timing.value - 1].count());
+}
 
 Result<Sequencer::Accepted> Sequencer::submit(const Submission& batch, Caller caller) {
   std::array<Binding, 2> few;
@@ -47,7 +82,7 @@ Result<Sequencer::Accepted> Sequencer::submit(const Submission& batch, Caller ca
   // from here on ends the process; recovery then finds the batch absent.
   [&]() noexcept {
     last_group_ = reservation.group_number;
-    advance(batch, bindings, reservation.position, accepted.receipt.messages);
+    advance(batch, bindings, reservation.position, now_ms, accepted.receipt);
     lock.unlock();
     fill(reservation, batch, bindings, accepted.receipt.messages, now_ms);
     writer_.publish(reservation);
@@ -58,16 +93,20 @@ Result<Sequencer::Accepted> Sequencer::submit(const Submission& batch, Caller ca
 }
 
 void Sequencer::advance(const Submission& batch, std::span<Binding> bindings, uint64_t position,
-                        std::vector<Placement>& placements) {
+                        int64_t now_ms, Receipt& receipt) {
   if (!batch.client.empty()) {
     SPOOL_ASSERT(head_.apply(client_record(batch), position));
     position += log::kChangeHeaderBytes + batch.client.size();
   }
   log::for_each_record(batch.records, position, [&](log::Record record, uint64_t at) {
     if (record.is_message()) {
-      placements.push_back({bindings[record.topic()].state->ends[record.queue()]++, at});
-      return;
+      return note_in_receipt(receipt, record, bindings[record.topic()].state->ends[record.queue()]++, at);
     }
+    if (record.is_timer()) {
+      ++bindings[record.topic()].state->timers;
+      return note_in_receipt(receipt, record, due_ms(Timing::of(record), now_ms), at);
+    }
+    note_in_receipt(receipt, record, 0, at);
     log::Change change = record.change();
     if (names_topic(change.type)) change.topic = bindings[record.topic()].id;
     SPOOL_ASSERT(head_.apply(change, at));
@@ -91,7 +130,11 @@ void Sequencer::fill(const log::Intake::Reservation& reservation, const Submissi
   for (char* at = reservation.bytes; at != end;) {
     const log::Record record(at);
     char* const next = at + record.size();
-    if (record.is_message()) log::set_offset_and_time(at, (placement++)->offset, now_ms);
+    if (!record.is_change()) {
+      const auto due_ms = placement->due.value_or(Timestamp()).time_since_epoch().count();
+      log::set_offset_and_time(at, record.is_timer() ? static_cast<uint64_t>(due_ms) : placement->offset, now_ms);
+    }
+    if (!record.is_change() || record.type() == log::RecordType::duplicate) ++placement;
     if (names_topic(record.type())) log::set_topic(at, bindings[record.topic()].id);
     if (next == end) log::set_ends_batch(at);
     at = next;

@@ -10,6 +10,9 @@
 
 namespace spool::store {
 
+// Adds what a record of a batch means for its receipt. `place` is its offset, or its due time.
+void note_in_receipt(Receipt& receipt, log::Record record, uint64_t place, uint64_t position);
+
 // Puts batches in order. Under the intake's lock it checks a batch against all before it, committed
 // or not, and gives it its offsets; the copying and checksums happen outside. Thread-safe.
 class Sequencer {
@@ -26,9 +29,13 @@ class Sequencer {
 
   Result<Accepted> submit(const Submission& batch, Caller caller);
 
+  // The ids that these topics have after all batches so far, or 0.
+  std::vector<uint32_t> topic_ids(std::span<const std::string> names);
+
  private:
   void advance(const Submission& batch, std::span<Binding> bindings, uint64_t position,
-               std::vector<Placement>& placements);
+               int64_t now_ms, Receipt& receipt);
+ uint64_t due_ms(Timing timing, int64_t now_ms) const;
   void fill(const log::Intake::Reservation& reservation, const Submission& batch,
             std::span<const Binding> bindings, std::span<const Placement> placements,
             int64_t now_ms) const;

@@ -72,8 +72,39 @@ bool State::apply(const log::Change& change, uint64_t position) {
     case RecordType::client:
       return remember(change.name,
                       {change.first, {position, static_cast<uint32_t>(change.second)}});
+    case RecordType::delay_levels: return set_levels(change.value);
+    case RecordType::duplicate: return true;
+    case RecordType::release_timer:
+    case RecordType::cancel_timer: {
+      // A deleted topic's timers are cancelled as they fall due.
+      TopicState* const owner = topic(change.topic);
+      if (owner == nullptr) return change.type == RecordType::cancel_timer;
+      if (owner->timers == 0) return false;
+      --owner->timers;
+      return true;
+    }
     default: return apply_to_topic(change);
   }
+}
+
+std::vector<std::chrono::milliseconds> State::default_levels() {
+  using namespace std::chrono_literals;
+  return {1s, 5s, 10s, 30s, 1min, 2min, 3min, 4min, 5min, 6min, 7min, 8min, 9min, 10min, 20min, 30min, 1h, 2h};
+}
+
+std::vector<std::chrono::milliseconds> State::decode_levels(std::string_view value) {
+  std::vector<std::chrono::milliseconds> levels;
+  for (io::Decoder in(value); !in.rest().empty();) {
+    if (!check_delay(levels.emplace_back(in.number())) || !in.ok()) return {};
+  }
+  return levels;
+}
+
+bool State::set_levels(std::string_view value) {
+  auto levels = decode_levels(value);
+  if (levels.empty()) return false;
+  delay_levels_ = std::move(levels);
+  return true;
 }
 
 bool State::apply_to_topic(const log::Change& change) {
@@ -85,7 +116,7 @@ bool State::apply_to_topic(const log::Change& change) {
       return false;
     }
     topics_[change.topic] = {
-        change.topic, std::string(change.name), std::vector<uint64_t>(change.first), {}};
+        change.topic, std::string(change.name), std::vector<uint64_t>(change.first), 0, {}};
     next_topic_id_ = change.topic + 1;
     return true;
   }
@@ -162,7 +193,8 @@ void State::save(io::Encoder& out) const {
     out.text(topic.name);
     out.number(topic.ends.size());
     for (const uint64_t end : topic.ends) out.number(end);
-    out.number(topic.cursors.size());
+    out.number(topic.timers);
+ out.number(topic.cursors.size());
     for (const auto& [name, queues] : topic.cursors) {
       out.text(name);
       out.number(queues.size());
@@ -178,6 +210,9 @@ void State::save(io::Encoder& out) const {
     }
   }
   out.number(next_topic_id_);
+  std::string levels;
+  for (const auto level : delay_levels_) io::Encoder(levels).number(static_cast<uint64_t>(level.count()));
+  out.text(levels);
   out.number(table_.size());
   for (const auto& [key, value] : table_) {
     out.text(key);
@@ -202,7 +237,8 @@ bool State::restore_topic(io::Decoder& in) {
   next_topic_id_ = 1;  // Topics come in any order.
   if (!apply({RecordType::create_topic, id, 0, in.number(), 0, topic_name}, 0)) return false;
   for (uint64_t& end : topic(id)->ends) end = in.number();
-  bool valid = true;
+  topic(id)->timers = in.number();
+ bool valid = true;
   for (uint64_t names = in.number(); names > 0 && in.ok(); --names) {
     const std::string_view name = in.text();
     for (uint64_t queues = in.number(); queues > 0 && in.ok(); --queues) {
@@ -227,7 +263,8 @@ std::optional<State> State::restore(io::Decoder& in) {
       })) {
     in.reject();
   }
-  for (uint64_t entries = in.number(); entries > 0 && in.ok(); --entries) {
+  if (!state.set_levels(in.text())) in.reject();
+ for (uint64_t entries = in.number(); entries > 0 && in.ok(); --entries) {
     const std::string_view key = in.text();
     state.set_entry(key, in.text());
   }

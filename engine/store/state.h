@@ -26,6 +26,7 @@ struct TopicState {
   uint32_t id = 0;  // Never used again, even if the name is.
   std::string name;
   std::vector<uint64_t> ends;  // Each queue's next offset.
+ uint64_t timers = 0;
   std::map<std::string, std::map<uint32_t, Acked>, std::less<>> cursors;  // By name, then queue.
 
   const Acked* cursor(std::string_view cursor_name, uint32_t queue) const;
@@ -56,6 +57,11 @@ class State {
   Result<const TopicState*> find(const Queue& queue) const;
   Result<const Acked*> find(const Cursor& cursor) const;
 
+  const std::vector<std::chrono::milliseconds>& delay_levels() const { return delay_levels_; }
+
+  // Empty if the record's value is malformed.
+  static std::vector<std::chrono::milliseconds> decode_levels(std::string_view value);
+
   const Table& table() const { return table_; }
   size_t table_bytes() const { return table_bytes_; }
   size_t table_bytes(std::string_view key) const;
@@ -68,7 +74,9 @@ class State {
   static std::optional<State> restore(io::Decoder& in);
 
  private:
-  bool apply_to_topic(const log::Change& change);
+  static std::vector<std::chrono::milliseconds> default_levels();
+ bool set_levels(std::string_view value);
+ bool apply_to_topic(const log::Change& change);
   static bool apply_to_cursor(TopicState& topic, const log::Change& change);
   void set_entry(std::string_view key, std::optional<std::string_view> value);
   bool remember(std::string_view client_name, ClientBatch batch);
@@ -77,7 +85,8 @@ class State {
   std::unordered_map<uint32_t, TopicState> topics_;
   NameMap<uint32_t> topic_ids_;
   uint32_t next_topic_id_ = 1;
-  Table table_;
+  std::vector<std::chrono::milliseconds> delay_levels_ = default_levels();
+ Table table_;
   size_t table_bytes_ = 0;
   NameMap<std::deque<ClientBatch>> clients_;
 };

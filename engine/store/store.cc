@@ -20,6 +20,13 @@ Result<void> usable(const std::shared_ptr<Core>& core) {
   return core->usable();
 }
 
+// What fell due while the store was closed is part of every answer about messages.
+Result<void> readable(const std::shared_ptr<Core>& core) {
+  SPOOL_TRY(usable(core));
+  core->releaser().catch_up();
+  return {};
+}
+
 template <class Look>
 auto inspect(const std::shared_ptr<Core>& core, const Look& look) -> decltype(look(State())) {
   SPOOL_TRY(usable(core));
@@ -46,17 +53,24 @@ Result<Ticket> submit(const std::shared_ptr<Core>& core, const Queue& queue, con
   if (queue.index >= kMaxQueues) return fail(store::no_queue(queue.topic, queue.index, {}));
   std::string head;
   head.reserve(log::kMessageHeaderBytes + message.tag.size() + message.key.size());
-  log::encode_message_head(head, 0, queue.index, message);
+  store::draft_message_head(head, 0, queue.index, message);
   return core->submit(
-      {.records = head, .last_body = message.body, .topics = {&queue.topic, 1}, .messages = 1},
+      {.records = head, .last_body = message.body, .topics = {&queue.topic, 1}, .messages = 1, .unresolved = !message.id.empty()},
       caller);
 }
 
 Topic describe(const TopicState& state) {
-  Topic topic{.name = state.name};
+  Topic topic{.name = state.name, .timers = state.timers};
   topic.queues.reserve(state.ends.size());
   for (const uint64_t end : state.ends) topic.queues.push_back({0, end});
   return topic;
+}
+
+Result<Topic> describe(const std::shared_ptr<Core>& core, std::string_view name) {
+  return inspect(core, [&](const State& state) -> Result<Topic> {
+    SPOOL_ASSIGN(const TopicState* const found, state.find(name));
+    return describe(*found);
+  });
 }
 
 CursorState describe(Cursor cursor, const store::Acked& acked) {
@@ -128,43 +142,65 @@ Result<void> Store::check(const Message& message) const {
 }
 
 Result<Page> Store::read(const Queue& queue, uint64_t offset, const ReadOptions& options) const {
-  SPOOL_TRY(usable(core_));
+  SPOOL_TRY(readable(core_));
   if (options.wait.count() > 0) core_->help_before_waiting();
   return core_->reads().read(queue, offset, options);
 }
 
 Result<Page> Store::read_at(uint64_t position) const {
-  SPOOL_TRY(usable(core_));
+  SPOOL_TRY(readable(core_));
   return core_->reads().read_at(position);
 }
 
 Result<std::vector<size_t>> Store::wait(std::span<const QueueOffset> queues,
                                         std::chrono::milliseconds timeout,
                                         std::stop_token stop) const {
-  SPOOL_TRY(usable(core_));
+  SPOOL_TRY(readable(core_));
   if (timeout.count() > 0) core_->help_before_waiting();
   return core_->reads().wait(queues, timeout, stop);
 }
 
 Result<uint64_t> Store::seek(const Queue& queue, Timestamp time) const {
-  SPOOL_TRY(usable(core_));
+  SPOOL_TRY(readable(core_));
   return core_->reads().seek(queue, time);
+}
+
+Result<void> Store::watch(std::function<void(std::span<const std::string>)> callback) {
+  SPOOL_TRY(usable(core_));
+  core_->watch(std::move(callback));
+  return {};
+}
+
+Result<Page> Store::timers(std::string_view topic, const TimerQuery& query) const {
+  SPOOL_TRY(readable(core_));
+  return core_->reads().timers(topic, query);
+}
+
+Result<void> Store::release_due() {
+  SPOOL_TRY(usable(core_));
+  return core_->releaser().release_due();
+}
+
+Result<std::vector<std::chrono::milliseconds>> Store::delay_levels() const {
+  return inspect(core_, [](const State& state) -> Result<std::vector<std::chrono::milliseconds>> {
+    return state.delay_levels();
+  });
 }
 
 Result<Topic> Store::create_topic(std::string_view name, TopicOptions options) {
   SPOOL_TRY(store::check_queue_count(options.queues));
-  if (auto existing = topic(name)) return existing;
+  if (auto existing = describe(core_, name)) return existing;
   Batch batch;
   batch.create_topic(name, options.queues);
   SPOOL_TRY(commit(batch));
-  return topic(name);
+  return describe(core_, name);
 }
 
 Result<Topic> Store::grow_topic(std::string_view name, uint32_t queues) {
   Batch batch;
   batch.grow_topic(name, queues);
   SPOOL_TRY(commit(batch));
-  return topic(name);
+  return describe(core_, name);
 }
 
 Result<void> Store::delete_topic(std::string_view name) {
@@ -175,14 +211,13 @@ Result<void> Store::delete_topic(std::string_view name) {
 }
 
 Result<Topic> Store::topic(std::string_view name) const {
-  return inspect(core_, [&](const State& state) -> Result<Topic> {
-    SPOOL_ASSIGN(const TopicState* const found, state.find(name));
-    return describe(*found);
-  });
+  SPOOL_TRY(readable(core_));
+  return describe(core_, name);
 }
 
 Result<std::vector<Topic>> Store::topics() const {
-  auto topics = inspect(core_, [](const State& state) -> Result<std::vector<Topic>> {
+  SPOOL_TRY(readable(core_));
+ auto topics = inspect(core_, [](const State& state) -> Result<std::vector<Topic>> {
     std::vector<Topic> all;
     for (const auto& [id, topic] : state.topics()) all.push_back(describe(topic));
     return all;

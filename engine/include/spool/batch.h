@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -44,13 +45,22 @@ class Batch {
 
   void append(const Queue& queue, const Message& message);
 
+  // Cancels the topic's timers that have this id, or one that `Store::timers` listed. It is no error
+  // if there is none, or it was just released; the receipt has the count. A batch cannot cancel a
+  // timer that it adds.
+  void cancel(std::string_view topic, std::string_view id);
+  void cancel(std::string_view topic, const MessageView& timer);
+
+  // Replaces the table that `Message::delay_level` refers to. Timers keep their due times.
+  void set_delay_levels(std::span<const std::chrono::milliseconds> levels);
+
   // Leaves a topic that exists as it is.
   void create_topic(std::string_view name, uint32_t queues = kDefaultQueues);
 
   // Raises the number of queues to `queues`. It can never be lowered.
   void grow_topic(std::string_view name, uint32_t queues);
 
-  // Deletes the topic's messages and cursors too. The rest of the batch may not name the topic.
+  // Deletes its messages, timers and cursors too. The rest of the batch may not name the topic.
   void delete_topic(std::string_view name);
 
   // Cursors may name only offsets that the queue had reached before this batch.

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -31,6 +32,7 @@ struct TopicOptions {
 struct Topic {
   std::string name{};
   std::vector<OffsetRange> queues{};  // The offsets that each queue holds.
+ uint64_t timers = 0; // Delayed messages that have yet to join one.
 
   Queue queue(uint32_t index) const { return {name, index}; }
 };
@@ -52,6 +54,14 @@ struct TableEntry {
 struct QueueOffset {
   Queue queue{};
   uint64_t offset = 0;
+};
+
+struct TimerQuery {
+  size_t max = 1024;
+
+  // To go on from the last timer of an earlier page: its `due()` and its `position()`.
+  Timestamp after_due{};
+  uint64_t after_position = 0;
 };
 
 // What an asynchronous commit does when the write buffer is full.
@@ -116,6 +126,22 @@ class Store {
 
   // The offset of the first message stored at or after `time`, or else the queue's end.
   [[nodiscard]] Result<uint64_t> seek(const Queue& queue, Timestamp time) const;
+
+  // Calls `callback` with the names of topics that have gained messages or timers, or are gone,
+  // since its last call. It runs as a ticket's callback does. A store has one; a new one replaces it.
+  [[nodiscard]] Result<void> watch(std::function<void(std::span<const std::string>)> callback);
+
+  // Timers. They are released by themselves, once each, in due order and never early. After an
+  // open, reads wait for those that fell due while the store was closed.
+
+  // The topic's timers in due order. The page is empty only if there are no more.
+  [[nodiscard]] Result<Page> timers(std::string_view topic, const TimerQuery& query = {}) const;
+
+  // Returns once all that are due now have been released: for tests that move the clock.
+  [[nodiscard]] Result<void> release_due();
+
+  // By default RocketMQ's 18: 1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h.
+  [[nodiscard]] Result<std::vector<std::chrono::milliseconds>> delay_levels() const;
 
   // Topics. The first three commit a batch of one change; `Batch` has their rules.
 

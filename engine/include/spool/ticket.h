@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
+#include "spool/clock.h"
 #include "spool/result.h"
 
 namespace spool {
@@ -17,6 +19,14 @@ struct Placement {
   uint64_t offset = 0;    // In its queue.
   uint64_t position = 0;  // In the log.
 
+  uint32_t queue = 0;
+
+  // Its id was remembered, so it was not stored again. The other fields are the original's.
+  bool duplicate = false;
+
+  // Set for a delayed message, which has no offset yet; the position is its timer's.
+  std::optional<Timestamp> due{};
+
   friend bool operator==(const Placement&, const Placement&) = default;
 };
 
@@ -24,6 +34,7 @@ struct Placement {
 struct Receipt {
   std::vector<Placement> messages{};  // One for each append, in order.
   bool duplicate = false;             // See `Batch::identify`.
+ size_t cancelled = 0; // Timers.
 };
 
 // A batch that the store has accepted and put in order, but may not have flushed yet. Dropping the
