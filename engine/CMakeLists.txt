@@ -45,6 +45,12 @@ spool_layer(store USES index delay SOURCES
   message.cc reads.cc recent_ids.cc releaser.cc resolver.cc sequencer.cc sizing.cc state.cc store.cc
   timer_records.cc)
 
+# The broker has the store's public API, like any other program, and io for its small tools.
+spool_layer(broker USES io SOURCES
+  attempts.cc broker.cc dispatcher.cc group.cc history.cc journal.cc lanes.cc member.cc positions.cc
+  router.cc runner.cc selector.cc selector_eval.cc selector_lexer.cc selector_parser.cc service.cc
+  session.cc settings.cc)
+
 target_link_libraries(spool_io PRIVATE PkgConfig::SPOOL_URING PkgConfig::SPOOL_XXHASH)
 target_link_libraries(spool_store PRIVATE $<IF:$<TARGET_EXISTS:utf8cpp::utf8cpp>,utf8cpp::utf8cpp,utf8cpp>)
 

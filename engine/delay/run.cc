@@ -24,7 +24,8 @@ uint64_t checksum(const Run::Page& page, uint64_t run_id, uint64_t number) {
 std::string RunFolder::file(uint64_t run_id) const { return concat(path, "/", run_id, ".run"); }
 
 Run::Run(uint64_t id, std::vector<Entry> entries)
-    : summary_{id, entries.size(), static_cast<uint64_t>(std::ranges::count_if(entries, &Entry::erases))},
+    : summary_{id, entries.size(),
+               static_cast<uint64_t>(std::ranges::count_if(entries, &Entry::erases))},
       memory_(std::move(entries)) {}
 
 Result<std::shared_ptr<const Run>> Run::open(const RunFolder& folder, Summary summary) {
@@ -41,9 +42,10 @@ Result<std::shared_ptr<const Run>> Run::open(const RunFolder& folder, Summary su
 }
 
 Result<void> Run::read(uint64_t number, Page& page) const {
-  SPOOL_ASSIGN(const size_t got, file_->read(offset_of(number), {reinterpret_cast<char*>(&page), sizeof page}));
-  if (got == sizeof page && page.checksum == checksum(page, summary_.id, number) && page.count >= 1 &&
-      page.count <= Page::kEntries) {
+  SPOOL_ASSIGN(const size_t got,
+               file_->read(offset_of(number), {reinterpret_cast<char*>(&page), sizeof page}));
+  if (got == sizeof page && page.checksum == checksum(page, summary_.id, number) &&
+      page.count >= 1 && page.count <= Page::kEntries) {
     return {};
   }
   return fail(Errc::corrupt, file_->path(), " is damaged at offset ", offset_of(number));
@@ -74,7 +76,8 @@ Result<Run::Cursor> Run::Cursor::at(std::shared_ptr<const Run> run, Key from) {
     SPOOL_ASSIGN(cursor.next_page_, cursor.run_->page_for(from, *cursor.page_));
     SPOOL_TRY(cursor.load_next());
   }
-  cursor.rest_ = {std::ranges::lower_bound(cursor.rest_, from, {}, &Entry::key), cursor.rest_.end()};
+  cursor.rest_ = {std::ranges::lower_bound(cursor.rest_, from, {}, &Entry::key),
+                  cursor.rest_.end()};
   SPOOL_TRY(cursor.load_next());
   return cursor;
 }
@@ -148,8 +151,9 @@ Result<void> RunWriter::add(const Entry& entry) {
 Result<void> RunWriter::write_pages() {
   const uint64_t first = written_pages_;
   for (Run::Page& page : pages_) page.checksum = checksum(page, summary_.id, written_pages_++);
-  SPOOL_TRY(file_->write(offset_of(first),
-                         {reinterpret_cast<const char*>(pages_.data()), pages_.size() * kBlockBytes}, false));
+  SPOOL_TRY(file_->write(
+      offset_of(first), {reinterpret_cast<const char*>(pages_.data()), pages_.size() * kBlockBytes},
+      false));
   pages_.clear();
   return {};
 }

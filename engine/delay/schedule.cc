@@ -36,7 +36,8 @@ void Schedule::end(const log::Change& release_or_cancel) {
 
 Result<std::vector<Entry>> Schedule::with_id(uint32_t topic, std::string_view id) const {
   const uint64_t hash = id_hash(topic, id);
-  SPOOL_ASSIGN(SortedSet::Slice slice, watched(by_id_.scan({hash, 0}, {hash, UINT64_MAX}, SIZE_MAX)));
+  SPOOL_ASSIGN(SortedSet::Slice slice,
+               watched(by_id_.scan({hash, 0}, {hash, UINT64_MAX}, SIZE_MAX)));
   std::erase_if(slice.entries, [&](const Entry& entry) { return entry.topic != topic; });
   return std::move(slice.entries);
 }
@@ -66,7 +67,8 @@ void Schedule::sweep(std::vector<uint64_t> saved_run_ids) {
   std::vector<uint64_t>& needed = saved_run_ids;
   by_due_.runs_in_use(needed);
   by_id_.runs_in_use(needed);
-  for (const std::string& name : folder_.disk.list(folder_.path).value_or(std::vector<std::string>())) {
+  for (const std::string& name :
+       folder_.disk.list(folder_.path).value_or(std::vector<std::string>())) {
     const std::string path = concat(folder_.path, "/", name);
     if (name.ends_with(".run") &&
         std::ranges::none_of(needed, [&](uint64_t id) { return folder_.file(id) == path; })) {

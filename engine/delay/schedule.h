@@ -29,7 +29,9 @@ class Schedule {
   uint64_t take_earliest_added() { return earliest_added_.exchange(UINT64_MAX); }
 
   // By due time, as for `SortedSet`.
-  Result<std::vector<Entry>> front(uint64_t until_ms, size_t limit) { return watched(by_due_.front(until_ms, limit)); }
+  Result<std::vector<Entry>> front(uint64_t until_ms, size_t limit) {
+    return watched(by_due_.front(until_ms, limit));
+  }
   Result<SortedSet::Slice> scan(Key first, Key last, size_t limit) const {
     return watched(by_due_.scan(first, last, limit));
   }
@@ -74,7 +76,7 @@ class Schedule {
 
   mutable std::atomic<bool> damaged_{false};
 
- std::mutex upkeep_;
+  std::mutex upkeep_;
   bool closed_ = false;
 };
 

@@ -98,7 +98,8 @@ SortedSet::Runs SortedSet::merge_candidates() const {
     written.push_back(run);
     entries += run->summary().entries;
     erasures += run->summary().erasures;
-    tiers[static_cast<int>(std::bit_width(run->summary().entries / max_fresh_) + 1) / 2].push_back(run);
+    tiers[static_cast<int>(std::bit_width(run->summary().entries / max_fresh_) + 1) / 2].push_back(
+        run);
   }
   for (auto& [tier, runs] : tiers) {
     if (runs.size() >= kFanIn) return std::move(runs);
@@ -192,7 +193,8 @@ void SortedSet::save(io::Encoder& out, std::vector<uint64_t>& run_ids) const {
 
 Result<SortedSet::Saved> SortedSet::load(io::Decoder& in) const {
   Saved saved{.floor = in.fixed<Key>(), .fresh = {}, .runs = {}};
-  for (uint64_t left = in.number(); left > 0 && in.ok(); --left) saved.fresh.push_back(in.fixed<Entry>());
+  for (uint64_t left = in.number(); left > 0 && in.ok(); --left)
+    saved.fresh.push_back(in.fixed<Entry>());
   for (uint64_t left = in.number(); left > 0 && in.ok(); --left) {
     SPOOL_ASSIGN(auto run, Run::open(folder_, in.fixed<Run::Summary>()));
     saved.runs.push_back(std::move(run));

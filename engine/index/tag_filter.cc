@@ -45,7 +45,14 @@ Result<TagFilter> TagFilter::parse(std::string_view expression) {
     begin = end + 2;
   }
   std::ranges::sort(filter.tags_);
+  filter.tags_.erase(std::unique(filter.tags_.begin(), filter.tags_.end()), filter.tags_.end());
   return filter;
+}
+
+std::string TagFilter::text() const {
+  std::string joined;
+  for (const std::string_view tag : tags_) joined += concat(joined.empty() ? "" : " || ", tag);
+  return takes_all() ? "*" : joined;
 }
 
 uint32_t TagFilter::candidates(const Block& block) const {

@@ -19,6 +19,7 @@ class TagFilter {
   // Whether an expression could select this tag, which is not empty.
   static bool selectable(std::string_view tag);
 
+  std::string text() const;
   bool takes_all() const { return tags_.empty(); }
 
   // A bit for each entry whose hash is that of a wanted tag.

@@ -23,6 +23,7 @@ std::string_view to_string(Errc code) {
     case Errc::needs_reopen: return "needs_reopen";
     case Errc::closed: return "closed";
     case Errc::cancelled: return "cancelled";
+    case Errc::handler_failed: return "handler_failed";
   }
   return "unknown";
 }

@@ -38,6 +38,16 @@ ProcessStamp::ProcessStamp() : forks_(forks.load(std::memory_order_relaxed)) {
 
 bool ProcessStamp::forked() const { return forks_ != forks.load(std::memory_order_relaxed); }
 
+void abandon(std::shared_ptr<const void> object) {
+  struct Abandoned {
+    std::shared_ptr<const void> object;
+    Abandoned* next;
+  };
+  static std::atomic<Abandoned*> abandoned{nullptr};  // Reachable, for the sake of leak checkers.
+  auto* const entry = new Abandoned{std::move(object), nullptr};
+  entry->next = abandoned.exchange(entry);
+}
+
 std::thread start_thread(const char* name, std::function<void()> body) {
   const BlockedSignals inherited;
   return std::thread([name, body = std::move(body)] {

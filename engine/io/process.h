@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <thread>
 
 namespace spool::io {
@@ -17,6 +18,10 @@ class ProcessStamp {
  private:
   uint64_t forks_;
 };
+
+// Keeps an object from ever being destroyed. In a forked child its threads do not exist and its
+// locks may be held, so it must be left exactly as it is.
+void abandon(std::shared_ptr<const void> object);
 
 // Starts a thread that takes none of the host program's signals.
 std::thread start_thread(const char* name, std::function<void()> body);

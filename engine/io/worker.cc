@@ -7,10 +7,12 @@
 namespace spool::io {
 
 void Worker::start(const char* name, std::function<bool()> step) {
-  start(name, system_clock(), [step = std::move(step)] { return step() ? Instant::min() : Instant::max(); });
+  start(name, system_clock(),
+        [step = std::move(step)] { return step() ? Instant::min() : Instant::max(); });
 }
 
 void Worker::start(const char* name, Clock& clock, std::function<Instant()> step) {
+  const std::lock_guard starting(mutex_);  // The step may stop it, which looks at `thread_`.
   thread_ = start_thread(name, [this, &clock, step = std::move(step)] {
     std::unique_lock lock(mutex_);
     while (!stopping_) {
@@ -40,13 +42,18 @@ void Worker::wake() {
   woken_.notify_one();
 }
 
-void Worker::stop() {
+void Worker::stop(Join join) {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
- }
- wake();
-  if (thread_.joinable()) thread_.join();
+  }
+  wake();
+  if (!thread_.joinable()) return;
+  if (join == Join::yes && thread_.get_id() != std::this_thread::get_id()) {
+    thread_.join();
+  } else {
+    thread_.detach();
+  }
 }
 
 }  // namespace spool::io

@@ -25,8 +25,10 @@ class Worker {
   void start(const char* name, Clock& clock, std::function<Instant()> step);
   void wake();
 
-  // Lets the current step finish. Not to be called from the step.
-  void stop();
+  // Lets the current step finish. Without the join, or from the step itself, the thread is left to
+  // end by itself, so the step must own this object.
+  enum class Join { yes, no };
+  void stop(Join join = Join::yes);
 
  private:
   std::mutex mutex_;
@@ -34,7 +36,7 @@ class Worker {
   bool pending_ = true;
   bool stopping_ = false;
   std::stop_source alarm_{std::nostopstate};  // Ends a sleep on the clock.
- std::thread thread_;
+  std::thread thread_;
 };
 
 }  // namespace spool::io

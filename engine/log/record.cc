@@ -29,7 +29,7 @@ uint32_t checksum(Record record, uint64_t seed) {
 
 bool well_formed(Record record) {
   if (record.is_change()) {
- return record.type() > RecordType::message && record.type() <= RecordType::delay_levels &&
+    return record.type() > RecordType::message && record.type() <= RecordType::delay_levels &&
            record.size() >= kChangeHeaderBytes + io::load<uint16_t>(record.data() + 32);
   }
   const size_t tag_and_key =

@@ -41,7 +41,11 @@ enum class Extra : uint8_t { lookup_key = 1, property = 2, id = 3, annotation = 
 
 // The one-byte name of a duplicate's record, which says what `first` is. `second` is the original's
 // position, unless it is in the same batch.
-enum class Original : char { message = 'm', timer = 't', in_this_batch = 'b' };  // Offset, due, index.
+enum class Original : char {
+  message = 'm',
+  timer = 't',
+  in_this_batch = 'b'
+};  // Offset, due, index.
 
 inline constexpr size_t kMessageHeaderBytes = 32;
 inline constexpr size_t kChangeHeaderBytes = 34;
@@ -79,14 +83,14 @@ class Record {
   RecordType type() const { return RecordType(flags() & 0x3F); }
   bool is_message() const { return type() == RecordType::message; }
   bool is_timer() const { return type() == RecordType::timer; }
- bool is_change() const { return !is_message() && !is_timer(); }
- bool ends_batch() const { return (flags() & kEndsBatch) != 0; }
+  bool is_change() const { return !is_message() && !is_timer(); }
+  bool ends_batch() const { return (flags() & kEndsBatch) != 0; }
   uint32_t queue() const { return io::load<uint32_t>(at_ + 8) >> 8; }
   uint32_t topic() const { return io::load<uint32_t>(at_ + 12); }
 
   uint64_t offset() const { return io::load<uint64_t>(at_ + 16) << 8 >> 8; }
   uint64_t due_ms() const { return offset(); }
- int64_t timestamp_ms() const { return io::load<int64_t>(at_ + 24) & kMaxTimestampMs; }
+  int64_t timestamp_ms() const { return io::load<int64_t>(at_ + 24) & kMaxTimestampMs; }
   std::string_view tag() const { return {at_ + kMessageHeaderBytes, io::load<uint8_t>(at_ + 23)}; }
   std::string_view key() const { return {tag().end(), io::load<uint16_t>(at_ + 30)}; }
   bool has_extras() const { return (flags() & kHasExtras) != 0; }
@@ -95,8 +99,8 @@ class Record {
     return {has_extras() ? extras().end() : key().end(), at_ + size()};
   }
   std::string_view id() const { return has_extras() ? extra(Extra::id) : ""; }
- std::string_view extra(Extra kind) const;  // The first of its kind.
- std::string_view after_key() const { return {key().end(), at_ + size()}; }
+  std::string_view extra(Extra kind) const;  // The first of its kind.
+  std::string_view after_key() const { return {key().end(), at_ + size()}; }
 
   Change change() const;
 
@@ -142,7 +146,8 @@ void encode_change(std::string& out, const Change& change);
 // Completing a record in place.
 inline void set_topic(char* record, uint32_t topic) { io::store<uint32_t>(record + 12, topic); }
 inline void set_type(char* record, RecordType type) {
-  io::store<uint8_t>(record + 8, (io::load<uint8_t>(record + 8) & Record::kHasExtras) | static_cast<uint8_t>(type));
+  io::store<uint8_t>(record + 8, (io::load<uint8_t>(record + 8) & Record::kHasExtras) |
+                                     static_cast<uint8_t>(type));
 }
 inline void set_ends_batch(char* record) {
   io::store<uint8_t>(record + 8, io::load<uint8_t>(record + 8) | Record::kEndsBatch);

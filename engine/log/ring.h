@@ -31,9 +31,9 @@ class Ring {
   void remember(uint64_t position, uint64_t address);
 
   // How many of `locations`, which ascend, are from before what is still here.
- size_t count_older(std::span<const Location> locations) const;
+  size_t count_older(std::span<const Location> locations) const;
 
- // Copies out the records that are still here, which are the last of `locations`, and points the
+  // Copies out the records that are still here, which are the last of `locations`, and points the
   // matching entries of `records` at the copies. Returns how many it did not copy.
   size_t copy(std::span<const Location> locations, std::span<const char*> records,
               std::shared_ptr<const void>& owner) const;
@@ -44,7 +44,7 @@ class Ring {
     uint64_t address;
   };
   void forget_for(uint64_t end);
- size_t first_kept(std::span<const Location> locations) const;
+  size_t first_kept(std::span<const Location> locations) const;
 
   io::Buffer buffer_;
   mutable std::mutex mutex_;

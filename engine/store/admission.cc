@@ -39,7 +39,7 @@ class Rehearsal {
         bindings_(bindings),
         next_topic_id_(state.next_topic_id()),
         table_bytes_(state.table_bytes()),
- levels_(state.delay_levels().size()) {}
+        levels_(state.delay_levels().size()) {}
 
   Result<void> run() {
     for (size_t at = 0; at < batch_.records.size();) {
@@ -52,7 +52,8 @@ class Rehearsal {
       } else if (record.is_timer()) {
         const Timing timing = Timing::of(record);
         if (timing.kind != Timing::level || timing.value <= levels_) continue;
-        return fail(Errc::invalid_argument, "there is no delay level ", timing.value, "; the levels are 1 to ", levels_);
+        return fail(Errc::invalid_argument, "there is no delay level ", timing.value,
+                    "; the levels are 1 to ", levels_);
       }
     }
     // A table that is over the limit, from a build with a higher one, may still shrink.
@@ -80,7 +81,8 @@ class Rehearsal {
       table_bytes_ += bytes;
       return {};
     }
-    if (change.type == RecordType::delay_levels) levels_ = State::decode_levels(change.value).size();
+    if (change.type == RecordType::delay_levels)
+      levels_ = State::decode_levels(change.value).size();
     if (!names_topic(change.type)) return {};
     Binding& topic = bindings_[change.topic];
     if (change.type == RecordType::create_topic && topic.id == 0) {
@@ -92,7 +94,7 @@ class Rehearsal {
     if (change.queue >= topic.queues) return fail(missing(change.topic, change.queue));
     switch (change.type) {
       case RecordType::create_topic:
- case RecordType::duplicate: return {};
+      case RecordType::duplicate: return {};
       case RecordType::grow_topic:
         if (change.first < topic.queues) {
           return fail(Errc::invalid_argument, "topic ", quote(batch_.topics[change.topic]), " has ",
@@ -134,7 +136,7 @@ class Rehearsal {
   std::span<Binding> bindings_;
   uint32_t next_topic_id_;
   size_t table_bytes_;
- size_t levels_;
+  size_t levels_;
   std::map<std::string_view, size_t> entries_;  // The size of each that the batch touches.
   std::map<std::tuple<uint32_t, uint32_t, std::string_view>, bool> cursors_;  // Whether it exists.
 };
@@ -160,7 +162,8 @@ Result<void> admit(State& state, const Submission& batch, std::span<Binding> bin
   }
   for (size_t i = 0; i < batch.topic_ids.size(); ++i) {
     if (batch.topic_ids[i] == 0 || batch.topic_ids[i] == bindings[i].id) continue;
-    return fail(Errc::not_found, "topic ", quote(batch.topics[i]), " was deleted during the commit");
+    return fail(Errc::not_found, "topic ", quote(batch.topics[i]),
+                " was deleted during the commit");
   }
   SPOOL_TRY(Rehearsal(state, batch, bindings).run());
   for (size_t i = 0; i < batch.topic_ids.size(); ++i) batch.topic_ids[i] = bindings[i].id;

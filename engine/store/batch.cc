@@ -88,14 +88,16 @@ void cancel_timers(Draft& draft, std::string_view topic_name, log::Change which)
 
 }  // namespace
 
-void store::draft_message_head(std::string& out, uint32_t topic, uint32_t queue, const Message& message) {
+void store::draft_message_head(std::string& out, uint32_t topic, uint32_t queue,
+                               const Message& message) {
   const size_t begin = out.size();
   log::encode_message_head(out, topic, queue, message);
   if (!is_delayed(message)) return;
   Timing timing{Timing::delay, static_cast<uint64_t>(message.delay.count())};
   if (message.delay_level != 0) timing = {Timing::level, message.delay_level};
   if (message.due) {
-    timing = {Timing::due, static_cast<uint64_t>(std::max(*message.due, Timestamp()).time_since_epoch().count())};
+    timing = {Timing::due, static_cast<uint64_t>(
+                               std::max(*message.due, Timestamp()).time_since_epoch().count())};
   }
   log::set_type(&out[begin], RecordType::timer);
   log::set_offset_and_time(&out[begin], timing.packed(), 0);
@@ -119,17 +121,20 @@ void Batch::append(const Queue& queue, const Message& message) {
     SPOOL_TRY(store::check_message(message, log::kMaxSegmentBytes));
     SPOOL_ASSIGN(const uint32_t topic, topic_index(batch, queue));
     store::draft_message_head(batch.records, topic, queue.index, message);
- batch.unresolved |= !message.id.empty();
+    batch.unresolved |= !message.id.empty();
     batch.records += message.body;
     ++batch.messages;
     return {};
   });
 }
 
-void Batch::cancel(std::string_view topic, std::string_view id) { cancel_timers(draft(), topic, {.name = id}); }
+void Batch::cancel(std::string_view topic, std::string_view id) {
+  cancel_timers(draft(), topic, {.name = id});
+}
 
 void Batch::cancel(std::string_view topic, const MessageView& timer) {
-  const auto due_ms = static_cast<uint64_t>(timer.due().value_or(Timestamp()).time_since_epoch().count());
+  const auto due_ms =
+      static_cast<uint64_t>(timer.due().value_or(Timestamp()).time_since_epoch().count());
   cancel_timers(draft(), topic, {.first = due_ms, .second = timer.position()});
 }
 
@@ -137,7 +142,8 @@ void Batch::set_delay_levels(std::span<const std::chrono::milliseconds> levels) 
   Draft& batch = draft();
   attempt(batch, [&]() -> Result<void> {
     if (levels.empty() || levels.size() > kMaxDelayLevels) {
-      return fail(Errc::invalid_argument, "there are from 1 to ", kMaxDelayLevels, " delay levels, not ", levels.size());
+      return fail(Errc::invalid_argument, "there are from 1 to ", kMaxDelayLevels,
+                  " delay levels, not ", levels.size());
     }
     std::string value;
     for (const std::chrono::milliseconds level : levels) {

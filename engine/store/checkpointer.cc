@@ -79,7 +79,7 @@ bool Checkpointer::step() {
 
 Result<void> Checkpointer::spill(size_t buffers) {
   if (ledger_.unwritten_bytes() < buffers * buffer_bytes_) return {};
- return ledger_.write_out();
+  return ledger_.write_out();
 }
 
 Result<void> Checkpointer::save() {
@@ -94,12 +94,12 @@ Result<void> Checkpointer::save() {
   attempted_position_ = saved.position;
   SPOOL_TRY(check_size("checkpoint", saved.bytes.size(), UINT32_MAX));
   SPOOL_TRY(ledger_.schedule().write_out());
- SPOOL_TRY(ledger_.queues().flush());
+  SPOOL_TRY(ledger_.queues().flush());
   saved.bytes = io::seal(kMagic, {log_.store_id(), saved.bytes});
   SPOOL_TRY(io::replace_file(log_.disk(), path_, saved.bytes));
   position_ = saved.position;
   file_bytes_ = saved.bytes.size();
- ledger_.schedule().sweep(std::move(saved.run_ids));
+  ledger_.schedule().sweep(std::move(saved.run_ids));
   return {};
 }
 
@@ -115,7 +115,7 @@ void Checkpointer::close(bool save_first) {
   const std::lock_guard lock(saving_);
   closed_ = true;
   ledger_.queues().close();
- ledger_.schedule().close();
+  ledger_.schedule().close();
 }
 
 }  // namespace spool::store

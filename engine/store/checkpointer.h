@@ -13,8 +13,8 @@
 namespace spool::store {
 
 // Keeps the derived files: writes out full index blocks and runs of timers, merges those, and
-// saves the ledger so that an open need replay only what follows. None of it is needed for a commit, so a failure is reported and the
-// work tried again later.
+// saves the ledger so that an open need replay only what follows. None of it is needed for a
+// commit, so a failure is reported and the work tried again later.
 class Checkpointer {
  public:
   struct Loaded {
@@ -54,7 +54,7 @@ class Checkpointer {
 
  private:
   bool index_due() const { return ledger_.unwritten_bytes() >= buffer_bytes_; }
- bool merge_due() const { return ledger_.schedule().merge_due(); }
+  bool merge_due() const { return ledger_.schedule().merge_due(); }
   bool save_due() const;
 
   Ledger& ledger_;

@@ -41,11 +41,15 @@ Result<void> check_extras(const Message& message) {
 }
 
 Result<void> check_timing(const Message& message) {
-  if ((message.delay.count() != 0 ? 1 : 0) + (message.delay_level != 0 ? 1 : 0) + (message.due ? 1 : 0) > 1) {
-    return fail(Errc::invalid_argument, "a message has a delay, a delay level or a due time, not two of them");
+  if ((message.delay.count() != 0 ? 1 : 0) + (message.delay_level != 0 ? 1 : 0) +
+          (message.due ? 1 : 0) >
+      1) {
+    return fail(Errc::invalid_argument,
+                "a message has a delay, a delay level or a due time, not two of them");
   }
   constexpr std::chrono::sys_days kLatestDue = std::chrono::year(10'000) / 1 / 1;
-  if (message.due >= Timestamp(kLatestDue)) return fail(Errc::too_large, "the due time is after the year 9999");
+  if (message.due >= Timestamp(kLatestDue))
+    return fail(Errc::too_large, "the due time is after the year 9999");
   return check_delay(message.delay);
 }
 

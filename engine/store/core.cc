@@ -77,7 +77,7 @@ Result<std::shared_ptr<Core>> Core::open(const std::string& directory, Options o
     if (core->options_.threads) {
       core->writer_->start();
       core->checkpointer_.start();
- core->releaser_->start();
+      core->releaser_->start();
     }
   } catch (const std::system_error& error) {
     (void)core->close();
@@ -120,8 +120,8 @@ Result<void> Core::begin_writing(std::unique_ptr<WriteQueue> queue, log::Witness
     SPOOL_ASSERT(ledger_.apply(group).has_value());
     completions_->committed(number, group.end());
     checkpointer_.notice();
- releaser_->notice();
- if (ledger_.changes_began()) tell_watcher();
+    releaser_->notice();
+    if (ledger_.changes_began()) tell_watcher();
   };
   writer_ = std::make_unique<log::Writer>(log::Writer::Config{
       log_, ring_, *options_.clock, std::move(queue), std::move(witness), std::move(tail),
@@ -130,8 +130,10 @@ Result<void> Core::begin_writing(std::unique_ptr<WriteQueue> queue, log::Witness
       std::make_unique<Sequencer>(ledger_.inspect([](const State& state) { return state; }),
                                   *writer_, *options_.clock, log_.store_id());
 
-  resolver_ = std::make_unique<Resolver>(ledger_, *sequencer_, reads_.reader(), *options_.clock, limits_.max_batch_bytes);
-  releaser_ = std::make_unique<Releaser>(ledger_, *resolver_, reads_.reader(), *completions_, *options_.clock, limits_.max_batch_bytes);
+  resolver_ = std::make_unique<Resolver>(ledger_, *sequencer_, reads_.reader(), *options_.clock,
+                                         limits_.max_batch_bytes);
+  releaser_ = std::make_unique<Releaser>(ledger_, *resolver_, reads_.reader(), *completions_,
+                                         *options_.clock, limits_.max_batch_bytes);
 
   // With no room for another segment the store still opens, to be read; its first group, whenever
   // that comes, begins the epoch.
@@ -165,7 +167,7 @@ Result<void> Core::close() {
     const std::lock_guard lock(closing_);
     if (!closed_.exchange(true)) {
       releaser_->stop();
- close_result_ = writer_->close();
+      close_result_ = writer_->close();
       ledger_.close();
       checkpointer_.close(close_result_.has_value());
       reads_.close();
@@ -194,7 +196,8 @@ Result<Ticket> Core::submit(const Submission& batch, Sequencer::Caller caller) {
   SPOOL_TRY(check_size("batch", batch.bytes(), limits_.max_batch_bytes));
   constexpr size_t kMaxIndexBuffers = 4;
   if (batch.messages != 0) SPOOL_TRY(checkpointer_.spill(kMaxIndexBuffers));
-  SPOOL_ASSIGN(auto accepted, batch.unresolved ? resolver_->submit(batch, caller) : sequencer_->submit(batch, caller));
+  SPOOL_ASSIGN(auto accepted, batch.unresolved ? resolver_->submit(batch, caller)
+                                               : sequencer_->submit(batch, caller));
   return Internal::ticket(completions_, accepted.group, accepted.location,
                           std::move(accepted.receipt));
 }
@@ -219,7 +222,7 @@ bool Core::step() {
   if (options_.threads || !usable()) return false;
   const bool wrote = writer_->step();
   const bool saved = checkpointer_.step();
- const bool released = releaser_->step() == Instant::min();
+  const bool released = releaser_->step() == Instant::min();
   return std::shared_ptr(completions_)->step() || wrote || saved || released;
 }
 

@@ -30,7 +30,7 @@ class Core : public std::enable_shared_from_this<Core> {
  public:
   using Watcher = std::function<void(std::span<const std::string>)>;
 
- static Result<std::shared_ptr<Core>> open(const std::string& directory, Options options);
+  static Result<std::shared_ptr<Core>> open(const std::string& directory, Options options);
   Core(Options options, const MemoryPlan& memory, Home home, uint64_t store_id);
 
   Result<void> close();
@@ -43,7 +43,7 @@ class Core : public std::enable_shared_from_this<Core> {
   Result<Ticket> submit(const Submission& batch, Sequencer::Caller caller);
 
   void watch(Watcher watcher);
- bool step();
+  bool step();
 
   // Without threads: moves the writer along, a little or until nothing is left to write.
   void help() { writer_->help(); }
@@ -52,7 +52,7 @@ class Core : public std::enable_shared_from_this<Core> {
   const Ledger& ledger() const { return ledger_; }
   Reads& reads() { return reads_; }
   Releaser& releaser() { return *releaser_; }
- Checkpointer& checkpointer() { return checkpointer_; }
+  Checkpointer& checkpointer() { return checkpointer_; }
   const Limits& limits() const { return limits_; }
   const RecoveryReport& report() const { return report_; }
   Stats stats();
@@ -62,7 +62,7 @@ class Core : public std::enable_shared_from_this<Core> {
   Result<void> begin_writing(std::unique_ptr<WriteQueue> queue, log::Witness witness,
                              log::Tail tail);
   void announce() const;
- void tell_watcher();
+  void tell_watcher();
 
   const Options options_;
   const MemoryPlan memory_;
@@ -82,9 +82,9 @@ class Core : public std::enable_shared_from_this<Core> {
   Checkpointer checkpointer_;
   std::unique_ptr<log::Writer> writer_;
   std::unique_ptr<Sequencer> sequencer_;
- std::unique_ptr<Resolver> resolver_;
- std::unique_ptr<Releaser> releaser_;
- Watcher watcher_;  // Used only by callbacks.
+  std::unique_ptr<Resolver> resolver_;
+  std::unique_ptr<Releaser> releaser_;
+  Watcher watcher_;  // Used only by callbacks.
 
   std::mutex closing_;
   std::atomic<bool> closed_{false};

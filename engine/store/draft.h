@@ -75,7 +75,7 @@ struct Draft {
   std::string client;
   uint64_t sequence = 0;
   bool unresolved = false;
- std::optional<Error> error;
+  std::optional<Error> error;
 
   Submission submission() const {
     return {records, {}, topics, messages, floors, values, client, sequence, unresolved};

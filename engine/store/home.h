@@ -17,7 +17,7 @@ struct Home {
   std::string log_path() const { return path + "/log"; }
   std::string index_path() const { return path + "/index"; }
   std::string delay_path() const { return path + "/delay"; }
- std::string checkpoint_path() const { return path + "/checkpoint"; }
+  std::string checkpoint_path() const { return path + "/checkpoint"; }
 };
 
 // Locks the directory and makes sure that it holds a store. A directory that holds anything else

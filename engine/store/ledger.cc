@@ -50,7 +50,8 @@ bool Ledger::apply_message(Applying& group, log::Record record, uint64_t positio
   } else {
     if (group.topic->ends[record.queue()]++ != record.offset()) return false;
     group.index.append(record, position);
-    if (!alarms_.empty()) raise(index::QueueId{record.topic(), record.queue()}.packed(), group.raised);
+    if (!alarms_.empty())
+      raise(index::QueueId{record.topic(), record.queue()}.packed(), group.raised);
     ++messages_;
   }
   if (record.has_extras() && !group.released) ids_.add(record, position);
@@ -59,7 +60,8 @@ bool Ledger::apply_message(Applying& group, log::Record record, uint64_t positio
 
 bool Ledger::apply_change(Applying& group, const log::Change& change, uint64_t position) {
   using enum log::RecordType;
-  if (const TopicState* const doomed = change.type == delete_topic ? state_.topic(change.topic) : nullptr) {
+  if (const TopicState* const doomed =
+          change.type == delete_topic ? state_.topic(change.topic) : nullptr) {
     note_changed(*doomed);
     group.topic = nullptr;
     group.index.drop_topic(change.topic);
@@ -180,7 +182,7 @@ void Ledger::fill(Stats& stats) const {
   stats.topics = state_.topics().size();
   for (const auto& [id, topic] : state_.topics()) {
     stats.queues += topic.ends.size();
- stats.timers += topic.timers;
+    stats.timers += topic.timers;
     for (const uint64_t end : topic.ends) stats.messages += end;
     for (const auto& [name, queues] : topic.cursors) stats.cursors += queues.size();
   }
@@ -206,8 +208,8 @@ Ledger::Saved Ledger::save() const {
   }
   state_.save(out);
   ids_.save(out);
- saved.run_ids = schedule_.save(out);
- queues_.save(out);
+  saved.run_ids = schedule_.save(out);
+  queues_.save(out);
   return saved;
 }
 

@@ -28,12 +28,15 @@ class Ledger {
   };
   struct Saved {
     uint64_t position = 0;
- std::string bytes;
- std::vector<uint64_t> run_ids;
+    std::string bytes;
+    std::vector<uint64_t> run_ids;
   };
 
   Ledger(const log::Directory& log, const Home& home, size_t buffer_bytes)
- : log_(log), queues_(log, home.index_path()), schedule_({log.disk(), home.delay_path(), log.store_id()}, buffer_bytes), ids_(log.store_id()) {}
+      : log_(log),
+        queues_(log, home.index_path()),
+        schedule_({log.disk(), home.delay_path(), log.store_id()}, buffer_bytes),
+        ids_(log.store_id()) {}
 
   // The one way in, for live commits and replay alike. It fails only for records that no sequencer
   // wrote, and the ledger is then of no further use.
@@ -96,13 +99,13 @@ class Ledger {
 
   const log::Directory& log_;
   index::ConsumeQueues queues_;
- delay::Schedule schedule_;
- std::atomic<bool> changes_began_{false};
+  delay::Schedule schedule_;
+  std::atomic<bool> changes_began_{false};
 
   mutable std::mutex mutex_;  // Taken before the consume queues' own.
   State state_;
- RecentIds ids_;
- std::optional<std::unordered_map<uint32_t, std::string>> changed_;
+  RecentIds ids_;
+  std::optional<std::unordered_map<uint32_t, std::string>> changed_;
   std::atomic<uint64_t> position_{0};
   uint64_t last_group_ = 0;
   uint64_t last_record_ = 0;

@@ -1,11 +1,17 @@
 #include "spool/message.h"
 
+#include "index/tag_filter.h"
 #include "log/record.h"
+#include "spool/page.h"
 
 namespace spool {
 
 uint32_t queue_for_key(std::string_view key, uint32_t queues) {
   return queues == 0 ? 0 : static_cast<uint32_t>(io::hash(key) % queues);
+}
+
+Result<std::string> canonical_tags(std::string_view expression) {
+  return index::TagFilter::parse(expression).map(&index::TagFilter::text);
 }
 
 MessageView::MessageView(const char* record, uint64_t position)
@@ -32,7 +38,11 @@ std::optional<Timestamp> MessageView::due() const {
 }
 
 Message MessageView::content() const {
-  return {.body = body(), .tag = tag(), .key = key(), .lookup_keys = lookup_keys(), .properties = properties()};
+  return {.body = body(),
+          .tag = tag(),
+          .key = key(),
+          .lookup_keys = lookup_keys(),
+          .properties = properties()};
 }
 
 Timestamp MessageView::timestamp() const {

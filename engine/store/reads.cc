@@ -208,11 +208,14 @@ Result<Page> Reads::timers(std::string_view topic, const TimerQuery& query) {
   if (query.max == 0) return fail(Errc::invalid_argument, "max is 0");
   const Queue queue{std::string(topic), 0};
   SPOOL_ASSIGN(const Ledger::QueueEnd owner, ledger_.end_of(queue));
-  const auto after_ms = static_cast<uint64_t>(std::max(query.after_due, Timestamp()).time_since_epoch().count());
+  const auto after_ms =
+      static_cast<uint64_t>(std::max(query.after_due, Timestamp()).time_since_epoch().count());
   constexpr size_t kEntriesPerScan = 4096;
   std::vector<delay::Entry> entries;
-  for (std::optional next = delay::Key{after_ms, query.after_position}.next(); next && entries.size() < query.max;) {
-    SPOOL_ASSIGN(const auto slice, ledger_.schedule().scan(*next, delay::kLastKey, kEntriesPerScan));
+  for (std::optional next = delay::Key{after_ms, query.after_position}.next();
+       next && entries.size() < query.max;) {
+    SPOOL_ASSIGN(const auto slice,
+                 ledger_.schedule().scan(*next, delay::kLastKey, kEntriesPerScan));
     std::ranges::copy_if(slice.entries, std::back_inserter(entries),
                          [&](const delay::Entry& entry) { return entry.topic == owner.id.topic; });
     next = slice.rest;

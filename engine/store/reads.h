@@ -25,10 +25,10 @@ class Reads {
   Result<std::vector<size_t>> wait(std::span<const QueueOffset> queues,
                                    std::chrono::milliseconds timeout, const std::stop_token& stop);
   Result<Page> timers(std::string_view topic, const TimerQuery& query);
- Result<Receipt> receipt(log::Location batch);
+  Result<Receipt> receipt(log::Location batch);
 
   log::Reader& reader() { return reader_; }
- void close() { reader_.unmap_all(); }
+  void close() { reader_.unmap_all(); }
 
  private:
   // Entries whose tag hash is wanted.

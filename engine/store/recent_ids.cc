@@ -52,7 +52,8 @@ std::optional<Placement> RecentIds::find(uint32_t topic, std::string_view id, Ti
   const Entry& entry = entries_[*index];
   if (entry.stored_ms + kWindowMs <= now.time_since_epoch().count()) return std::nullopt;
   if (entry.kind == Kind::message) return Placement{entry.place, entry.position, entry.queue};
-  return Placement{0, entry.position, entry.queue, false, Timestamp(std::chrono::milliseconds(entry.place))};
+  return Placement{0, entry.position, entry.queue, false,
+                   Timestamp(std::chrono::milliseconds(entry.place))};
 }
 
 void RecentIds::save(io::Encoder& out) const {

@@ -47,7 +47,7 @@ class RecentIds {
 
   uint64_t store_id_;
   std::deque<Entry> entries_;
-  uint64_t dropped_ = 0;                             // From the front, ever.
+  uint64_t dropped_ = 0;                            // From the front, ever.
   std::unordered_map<uint64_t, uint64_t> by_hash_;  // To `dropped_` plus the index.
 };
 

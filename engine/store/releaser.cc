@@ -32,8 +32,9 @@ class Releaser::Release {
 
   void add(log::Record timer, uint64_t position) {
     const std::optional<uint32_t> topic = topic_index(timer.topic());
-    log::encode_change(records_, {topic ? log::RecordType::release_timer : log::RecordType::cancel_timer,
-                                  timer.topic(), 0, timer.due_ms(), position, timer.id()});
+    log::encode_change(records_,
+                       {topic ? log::RecordType::release_timer : log::RecordType::cancel_timer,
+                        timer.topic(), 0, timer.due_ms(), position, timer.id()});
     positions.push_back(position);
     if (!topic) return;
     const size_t at = records_.size();
@@ -73,8 +74,8 @@ class Releaser::Release {
   size_t messages_ = 0;
 };
 
-Releaser::Releaser(Ledger& ledger, Resolver& resolver, log::Reader& reader, Completions& completions,
-                   Clock& clock, size_t max_batch_bytes)
+Releaser::Releaser(Ledger& ledger, Resolver& resolver, log::Reader& reader,
+                   Completions& completions, Clock& clock, size_t max_batch_bytes)
     : ledger_(ledger),
       resolver_(resolver),
       reader_(reader),
@@ -83,7 +84,8 @@ Releaser::Releaser(Ledger& ledger, Resolver& resolver, log::Reader& reader, Comp
       max_batch_bytes_(max_batch_bytes),
       opened_ms_(now_ms()) {
   caught_up_ = ledger_.inspect([](const State& state) {
-    return std::ranges::all_of(state.topics(), [](const auto& topic) { return topic.second.timers == 0; });
+    return std::ranges::all_of(state.topics(),
+                               [](const auto& topic) { return topic.second.timers == 0; });
   });
 }
 
@@ -106,7 +108,8 @@ Instant Releaser::step() {
   const Result<uint64_t> next_ms = release_some(now);
   const std::lock_guard lock(releasing_);
   if (!std::exchange(failing_, !next_ms) && !next_ms) {
-    completions_.log(LogLevel::warning, concat("timers cannot be released now: ", next_ms.error().message));
+    completions_.log(LogLevel::warning,
+                     concat("timers cannot be released now: ", next_ms.error().message));
   }
   if (!next_ms) return began + kLongestSleep;
   if (*next_ms == UINT64_MAX) return Instant::max();
@@ -129,7 +132,8 @@ void Releaser::prefetch(uint64_t now) {
 
 void Releaser::set_aside(uint64_t position, const Error& why) {
   set_aside_.insert(position);
-  completions_.log(LogLevel::error, concat("the timer at log position ", position, " stays pending: ", why.message));
+  completions_.log(LogLevel::error,
+                   concat("the timer at log position ", position, " stays pending: ", why.message));
 }
 
 Result<uint64_t> Releaser::release_some(uint64_t until_ms) {
@@ -137,7 +141,8 @@ Result<uint64_t> Releaser::release_some(uint64_t until_ms) {
   Resolver::Lock lock = resolver_.lock();
   SPOOL_ASSIGN(std::vector<delay::Entry> due,
                ledger_.schedule().front(until_ms, kMaxTimersPerBatch + set_aside_.size()));
-  std::erase_if(due, [&](const delay::Entry& entry) { return set_aside_.contains(entry.key.position); });
+  std::erase_if(due,
+                [&](const delay::Entry& entry) { return set_aside_.contains(entry.key.position); });
   if (due.empty()) return UINT64_MAX;
   if (due.front().key.major > until_ms) return due.front().key.major;
   if (due.back().key.major > until_ms) due.pop_back();

@@ -12,8 +12,9 @@
 
 namespace spool::store {
 
-// Moves timers into their queues as they fall due. One batch appends the message and marks the timer
-// spent, so it happens exactly once; if the batch fails, the same timers are tried again. Thread-safe.
+// Moves timers into their queues as they fall due. One batch appends the message and marks the
+// timer spent, so it happens exactly once; if the batch fails, the same timers are tried again.
+// Thread-safe.
 class Releaser {
  public:
   Releaser(Ledger& ledger, Resolver& resolver, log::Reader& reader, Completions& completions,
@@ -55,7 +56,8 @@ class Releaser {
   std::atomic<uint64_t> planned_ms_{UINT64_MAX};  // A timer due before this must wake the thread.
 
   std::mutex releasing_;
-  std::unordered_set<uint64_t> set_aside_;  // Timers that this run cannot release. They stay pending.
+  std::unordered_set<uint64_t>
+      set_aside_;  // Timers that this run cannot release. They stay pending.
   delay::Key prefetched_;
   bool failing_ = false;
   io::Worker worker_;

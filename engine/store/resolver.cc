@@ -58,7 +58,8 @@ class Resolver::Rewrite {
     const std::optional<Placement> found =
         begin != end ? std::prev(end)->second : resolver_.ledger_.find_id(topic, id, now_);
     // Cancelling frees the id; releasing does not.
-    if (found && (ended.contains(found->position) || resolver_.cancelled_.contains(found->position))) {
+    if (found &&
+        (ended.contains(found->position) || resolver_.cancelled_.contains(found->position))) {
       return std::nullopt;
     }
     return found;
@@ -89,14 +90,17 @@ class Resolver::Rewrite {
   void end_timer(uint32_t topic, std::string_view id, delay::Key timer) {
     if (is_ended(timer.position)) return;
     ended.insert(timer.position);
-    log::encode_change(records, {RecordType::cancel_timer, topic, 0, timer.major, timer.position, id});
+    log::encode_change(records,
+                       {RecordType::cancel_timer, topic, 0, timer.major, timer.position, id});
   }
 
   Result<void> cancel(const log::Change& wanted) {
     const uint32_t topic = topic_ids_[wanted.topic];
     const bool by_id = wanted.second == 0;
-    if (const auto added = new_ids.find({wanted.topic, wanted.name}); added != new_ids.end() && added->second.timer) {
-      return fail(Errc::invalid_argument, "the batch cancels the timer ", quote(wanted.name), ", which it adds");
+    if (const auto added = new_ids.find({wanted.topic, wanted.name});
+        added != new_ids.end() && added->second.timer) {
+      return fail(Errc::invalid_argument, "the batch cancels the timer ", quote(wanted.name),
+                  ", which it adds");
     }
     if (topic == 0) return fail(no_topic(batch_.topics[wanted.topic]));
 
@@ -141,7 +145,8 @@ Resolver::Lock Resolver::lock() {
 
 bool Resolver::ended(const Lock&, uint64_t position) const { return ended_.contains(position); }
 
-Resolver::Flight& Resolver::add_flight(const Sequencer::Accepted& accepted, std::vector<uint64_t> ended) {
+Resolver::Flight& Resolver::add_flight(const Sequencer::Accepted& accepted,
+                                       std::vector<uint64_t> ended) {
   ended_.insert(ended.begin(), ended.end());
   return flights_.emplace_back(Flight{accepted.location.end(), {}, std::move(ended)});
 }
@@ -171,7 +176,8 @@ Result<Sequencer::Accepted> Resolver::submit(const Submission& batch, Sequencer:
   cancelled_.insert(rewrite.ended.begin(), rewrite.ended.end());
   Flight& flight = add_flight(accepted, {rewrite.ended.begin(), rewrite.ended.end()});
   for (const auto& [id, added] : rewrite.new_ids) {
-    flight.ids.push_back(ids_.emplace(Id(topic_ids[id.first], id.second), accepted.receipt.messages[added.append]));
+    flight.ids.push_back(
+        ids_.emplace(Id(topic_ids[id.first], id.second), accepted.receipt.messages[added.append]));
   }
   return accepted;
 }

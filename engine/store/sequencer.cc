@@ -29,10 +29,13 @@ void note_in_receipt(Receipt& receipt, log::Record record, uint64_t place, uint6
     ++receipt.cancelled;
   } else if (record.type() == log::RecordType::duplicate) {
     const log::Change change = record.change();
-    const auto is = [&](log::Original kind) { return change.name.starts_with(static_cast<char>(kind)); };
+    const auto is = [&](log::Original kind) {
+      return change.name.starts_with(static_cast<char>(kind));
+    };
     Placement original{change.first, change.second, change.queue};
     if (is(log::Original::timer)) original.due = time_of(std::exchange(original.offset, 0));
-    if (is(log::Original::in_this_batch) && change.first < messages.size()) original = messages[change.first];
+    if (is(log::Original::in_this_batch) && change.first < messages.size())
+      original = messages[change.first];
     original.duplicate = true;
     messages.push_back(original);
   }
@@ -100,7 +103,8 @@ void Sequencer::advance(const Submission& batch, std::span<Binding> bindings, ui
   }
   log::for_each_record(batch.records, position, [&](log::Record record, uint64_t at) {
     if (record.is_message()) {
-      return note_in_receipt(receipt, record, bindings[record.topic()].state->ends[record.queue()]++, at);
+      return note_in_receipt(receipt, record,
+                             bindings[record.topic()].state->ends[record.queue()]++, at);
     }
     if (record.is_timer()) {
       ++bindings[record.topic()].state->timers;
@@ -132,7 +136,8 @@ void Sequencer::fill(const log::Intake::Reservation& reservation, const Submissi
     char* const next = at + record.size();
     if (!record.is_change()) {
       const auto due_ms = placement->due.value_or(Timestamp()).time_since_epoch().count();
-      log::set_offset_and_time(at, record.is_timer() ? static_cast<uint64_t>(due_ms) : placement->offset, now_ms);
+      log::set_offset_and_time(
+          at, record.is_timer() ? static_cast<uint64_t>(due_ms) : placement->offset, now_ms);
     }
     if (!record.is_change() || record.type() == log::RecordType::duplicate) ++placement;
     if (names_topic(record.type())) log::set_topic(at, bindings[record.topic()].id);

@@ -35,7 +35,7 @@ class Sequencer {
  private:
   void advance(const Submission& batch, std::span<Binding> bindings, uint64_t position,
                int64_t now_ms, Receipt& receipt);
- uint64_t due_ms(Timing timing, int64_t now_ms) const;
+  uint64_t due_ms(Timing timing, int64_t now_ms) const;
   void fill(const log::Intake::Reservation& reservation, const Submission& batch,
             std::span<const Binding> bindings, std::span<const Placement> placements,
             int64_t now_ms) const;

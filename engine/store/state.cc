@@ -89,7 +89,8 @@ bool State::apply(const log::Change& change, uint64_t position) {
 
 std::vector<std::chrono::milliseconds> State::default_levels() {
   using namespace std::chrono_literals;
-  return {1s, 5s, 10s, 30s, 1min, 2min, 3min, 4min, 5min, 6min, 7min, 8min, 9min, 10min, 20min, 30min, 1h, 2h};
+  return {1s,   5s,   10s,  30s,  1min,  2min,  3min,  4min, 5min,
+          6min, 7min, 8min, 9min, 10min, 20min, 30min, 1h,   2h};
 }
 
 std::vector<std::chrono::milliseconds> State::decode_levels(std::string_view value) {
@@ -194,7 +195,7 @@ void State::save(io::Encoder& out) const {
     out.number(topic.ends.size());
     for (const uint64_t end : topic.ends) out.number(end);
     out.number(topic.timers);
- out.number(topic.cursors.size());
+    out.number(topic.cursors.size());
     for (const auto& [name, queues] : topic.cursors) {
       out.text(name);
       out.number(queues.size());
@@ -211,7 +212,8 @@ void State::save(io::Encoder& out) const {
   }
   out.number(next_topic_id_);
   std::string levels;
-  for (const auto level : delay_levels_) io::Encoder(levels).number(static_cast<uint64_t>(level.count()));
+  for (const auto level : delay_levels_)
+    io::Encoder(levels).number(static_cast<uint64_t>(level.count()));
   out.text(levels);
   out.number(table_.size());
   for (const auto& [key, value] : table_) {
@@ -238,7 +240,7 @@ bool State::restore_topic(io::Decoder& in) {
   if (!apply({RecordType::create_topic, id, 0, in.number(), 0, topic_name}, 0)) return false;
   for (uint64_t& end : topic(id)->ends) end = in.number();
   topic(id)->timers = in.number();
- bool valid = true;
+  bool valid = true;
   for (uint64_t names = in.number(); names > 0 && in.ok(); --names) {
     const std::string_view name = in.text();
     for (uint64_t queues = in.number(); queues > 0 && in.ok(); --queues) {
@@ -264,7 +266,7 @@ std::optional<State> State::restore(io::Decoder& in) {
     in.reject();
   }
   if (!state.set_levels(in.text())) in.reject();
- for (uint64_t entries = in.number(); entries > 0 && in.ok(); --entries) {
+  for (uint64_t entries = in.number(); entries > 0 && in.ok(); --entries) {
     const std::string_view key = in.text();
     state.set_entry(key, in.text());
   }

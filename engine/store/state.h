@@ -26,7 +26,7 @@ struct TopicState {
   uint32_t id = 0;  // Never used again, even if the name is.
   std::string name;
   std::vector<uint64_t> ends;  // Each queue's next offset.
- uint64_t timers = 0;
+  uint64_t timers = 0;
   std::map<std::string, std::map<uint32_t, Acked>, std::less<>> cursors;  // By name, then queue.
 
   const Acked* cursor(std::string_view cursor_name, uint32_t queue) const;
@@ -75,8 +75,8 @@ class State {
 
  private:
   static std::vector<std::chrono::milliseconds> default_levels();
- bool set_levels(std::string_view value);
- bool apply_to_topic(const log::Change& change);
+  bool set_levels(std::string_view value);
+  bool apply_to_topic(const log::Change& change);
   static bool apply_to_cursor(TopicState& topic, const log::Change& change);
   void set_entry(std::string_view key, std::optional<std::string_view> value);
   bool remember(std::string_view client_name, ClientBatch batch);
@@ -86,7 +86,7 @@ class State {
   NameMap<uint32_t> topic_ids_;
   uint32_t next_topic_id_ = 1;
   std::vector<std::chrono::milliseconds> delay_levels_ = default_levels();
- Table table_;
+  Table table_;
   size_t table_bytes_ = 0;
   NameMap<std::deque<ClientBatch>> clients_;
 };

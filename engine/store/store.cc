@@ -54,9 +54,12 @@ Result<Ticket> submit(const std::shared_ptr<Core>& core, const Queue& queue, con
   std::string head;
   head.reserve(log::kMessageHeaderBytes + message.tag.size() + message.key.size());
   store::draft_message_head(head, 0, queue.index, message);
-  return core->submit(
-      {.records = head, .last_body = message.body, .topics = {&queue.topic, 1}, .messages = 1, .unresolved = !message.id.empty()},
-      caller);
+  return core->submit({.records = head,
+                       .last_body = message.body,
+                       .topics = {&queue.topic, 1},
+                       .messages = 1,
+                       .unresolved = !message.id.empty()},
+                      caller);
 }
 
 Topic describe(const TopicState& state) {
@@ -80,21 +83,10 @@ CursorState describe(Cursor cursor, const store::Acked& acked) {
   return state;
 }
 
-// Closes the store, except in a forked child. There its threads do not exist and its locks may be
-// held, so it is left exactly as it is.
 void dispose(std::shared_ptr<Core> core) {
   if (!core) return;
-  if (!core->in_forked_child()) {
-    (void)core->close();
-    return;
-  }
-  struct Abandoned {
-    std::shared_ptr<Core> core;
-    Abandoned* next;
-  };
-  static std::atomic<Abandoned*> abandoned{nullptr};  // Reachable, for the sake of leak checkers.
-  auto* const entry = new (std::nothrow) Abandoned{std::move(core), nullptr};
-  if (entry != nullptr) entry->next = abandoned.exchange(entry);
+  if (core->in_forked_child()) return io::abandon(std::move(core));
+  (void)core->close();
 }
 
 }  // namespace
@@ -210,14 +202,14 @@ Result<void> Store::delete_topic(std::string_view name) {
   return {};
 }
 
-Result<Topic> Store::topic(std::string_view name) const {
-  SPOOL_TRY(readable(core_));
+Result<Topic> Store::topic(std::string_view name, Due due) const {
+  if (due == Due::released_first) SPOOL_TRY(readable(core_));
   return describe(core_, name);
 }
 
 Result<std::vector<Topic>> Store::topics() const {
   SPOOL_TRY(readable(core_));
- auto topics = inspect(core_, [](const State& state) -> Result<std::vector<Topic>> {
+  auto topics = inspect(core_, [](const State& state) -> Result<std::vector<Topic>> {
     std::vector<Topic> all;
     for (const auto& [id, topic] : state.topics()) all.push_back(describe(topic));
     return all;

@@ -31,10 +31,12 @@ TimerRecords fetch_timers(log::Reader& reader, std::span<const delay::Entry> ent
   }
   timers.records.reserve(entries.size());
   for (const delay::Entry& entry : entries) {
-    const auto place = std::ranges::lower_bound(locations, entry.key.position, {}, &log::Location::position);
+    const auto place =
+        std::ranges::lower_bound(locations, entry.key.position, {}, &log::Location::position);
     const Result<log::Record>& record = sorted[static_cast<size_t>(place - locations.begin())];
     if (record && (!record->is_timer() || record->topic() != entry.topic)) {
-      timers.records.emplace_back(fail(Errc::corrupt, "the schedule expects a timer at log position ", entry.key.position));
+      timers.records.emplace_back(
+          fail(Errc::corrupt, "the schedule expects a timer at log position ", entry.key.position));
     } else {
       timers.records.push_back(record);
     }

@@ -45,9 +45,9 @@ class Batch {
 
   void append(const Queue& queue, const Message& message);
 
-  // Cancels the topic's timers that have this id, or one that `Store::timers` listed. It is no error
-  // if there is none, or it was just released; the receipt has the count. A batch cannot cancel a
-  // timer that it adds.
+  // Cancels the topic's timers that have this id, or one that `Store::timers` listed. It is no
+  // error if there is none, or it was just released; the receipt has the count. A batch cannot
+  // cancel a timer that it adds.
   void cancel(std::string_view topic, std::string_view id);
   void cancel(std::string_view topic, const MessageView& timer);
 

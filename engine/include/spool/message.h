@@ -74,8 +74,8 @@ class MessageView {
   std::string_view tag() const;
   std::string_view key() const;
   std::string_view id() const;
- std::string_view annotation() const;
- std::vector<std::string_view> lookup_keys() const;
+  std::string_view annotation() const;
+  std::vector<std::string_view> lookup_keys() const;
   std::vector<Property> properties() const;  // In the order given.
   std::optional<std::string_view> property(std::string_view name) const;
 

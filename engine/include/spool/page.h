@@ -9,8 +9,12 @@
 #include <vector>
 
 #include "spool/message.h"
+#include "spool/result.h"
 
 namespace spool {
+
+// A tag expression in one spelling for all that select the same tags, or why it is malformed.
+Result<std::string> canonical_tags(std::string_view expression);
 
 struct ReadOptions {
   // "*" or empty for every message, else the tags wanted: "order || pay".

@@ -27,6 +27,7 @@ enum class Errc {
   needs_reopen = 14,     // An earlier write failed. Nothing was stored; reads go on.
   closed = 15,           // The store is closed, or was opened by the parent of this process.
   cancelled = 16,        // The caller's stop token ended a wait.
+  handler_failed = 17,   // For users' own errors, such as a handler's; Spool's calls never give it.
 };
 
 // The enumerator's name, such as "not_found".
@@ -39,6 +40,11 @@ struct Error {
 
 template <class T>
 using Result = tl::expected<T, Error>;
+
+// A failed `Result` of any type, for a handler to return.
+inline tl::unexpected<Error> failure(std::string message) {
+  return tl::make_unexpected(Error{Errc::handler_failed, std::move(message)});
+}
 
 }  // namespace spool
 

@@ -34,7 +34,7 @@ struct Stats {
   uint64_t queues = 0;
   uint64_t messages = 0;
   uint64_t timers = 0;
- uint64_t cursors = 0;
+  uint64_t cursors = 0;
   uint64_t table_bytes = 0;
 
   uint64_t segments = 0;

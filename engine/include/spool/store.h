@@ -32,7 +32,7 @@ struct TopicOptions {
 struct Topic {
   std::string name{};
   std::vector<OffsetRange> queues{};  // The offsets that each queue holds.
- uint64_t timers = 0; // Delayed messages that have yet to join one.
+  uint64_t timers = 0;                // Delayed messages that have yet to join one.
 
   Queue queue(uint32_t index) const { return {name, index}; }
 };
@@ -128,7 +128,8 @@ class Store {
   [[nodiscard]] Result<uint64_t> seek(const Queue& queue, Timestamp time) const;
 
   // Calls `callback` with the names of topics that have gained messages or timers, or are gone,
-  // since its last call. It runs as a ticket's callback does. A store has one; a new one replaces it.
+  // since its last call. It runs as a ticket's callback does. A store has one; a new one replaces
+  // it.
   [[nodiscard]] Result<void> watch(std::function<void(std::span<const std::string>)> callback);
 
   // Timers. They are released by themselves, once each, in due order and never early. After an
@@ -148,7 +149,8 @@ class Store {
   [[nodiscard]] Result<Topic> create_topic(std::string_view name, TopicOptions options = {});
   [[nodiscard]] Result<Topic> grow_topic(std::string_view name, uint32_t queues);
   [[nodiscard]] Result<void> delete_topic(std::string_view name);
-  [[nodiscard]] Result<Topic> topic(std::string_view name) const;
+  enum class Due { released_first, as_they_are };  // The timers from before the open.
+  [[nodiscard]] Result<Topic> topic(std::string_view name, Due due = Due::released_first) const;
   [[nodiscard]] Result<std::vector<Topic>> topics() const;  // By name.
 
   // Cursors and the table. Change them with a `Batch`.

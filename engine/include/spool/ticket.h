@@ -34,7 +34,7 @@ struct Placement {
 struct Receipt {
   std::vector<Placement> messages{};  // One for each append, in order.
   bool duplicate = false;             // See `Batch::identify`.
- size_t cancelled = 0; // Timers.
+  size_t cancelled = 0;               // Timers.
 };
 
 // A batch that the store has accepted and put in order, but may not have flushed yet. Dropping the

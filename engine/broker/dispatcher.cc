@@ -1,0 +1,153 @@
+#include "broker/dispatcher.h"
+
+#include <algorithm>
+
+#include "io/bytes.h"
+
+namespace spool::broker {
+namespace {
+
+constexpr size_t kMaxKeptBytes = size_t{16} << 20;
+constexpr auto kLater = [](const auto& a, const auto& b) { return a.position > b.position; };
+
+}  // namespace
+
+void Dispatcher::set_outlets(size_t count) {
+  for (Outlet& old : std::exchange(outlets_, std::vector<Outlet>(count))) {
+    for (const Head& head : old.heads) push_head(head.lane);
+    for (Waiting& waiting : old.next)
+      outlet_of(waiting.item.lane).next.push_back(std::move(waiting));
+  }
+}
+
+// Retries go first: they have waited already, and a backlog must not stretch their backoff.
+void Dispatcher::push_head(uint32_t lane) {
+  lanes_[lane].state = Lane::State::ready;
+  std::vector<Head>& heads = outlet_of(lane).heads;
+  heads.push_back({lanes_[lane].retries ? 0 : lanes_[lane].head().position(), lane});
+  std::ranges::push_heap(heads, kLater);
+}
+
+void Dispatcher::requeue(uint32_t lane) {
+  if (lanes_.next_in_page(lane)) return push_head(lane);
+  lanes_[lane].state = Lane::State::unloaded;
+  unloaded_.push_back(lane);
+}
+
+// A lane that fails stays on the list, since picking past it could break the order of a key.
+Result<void> Dispatcher::load_lanes() {
+  for (; !unloaded_.empty(); unloaded_.pop_back()) {
+    SPOOL_ASSIGN(const bool found, lanes_.seek_head(unloaded_.back()));
+    lanes_[unloaded_.back()].state = Lane::State::resting;
+    if (found) push_head(unloaded_.back());
+  }
+  return {};
+}
+
+Result<bool> Dispatcher::pick_waiting(Outlet& outlet, Picked& picked) {
+  const Waiting& waiting = outlet.next.front();
+  picked = {waiting.item, waiting.chunk.lock(), waiting.view};
+  if (!picked.chunk) {
+    SPOOL_ASSIGN(picked.chunk, lanes_.reread(waiting.item.lane, waiting.item.offset));
+    picked.view = &picked.chunk->page[0];
+  }
+  outlet.next.pop_front();
+  return true;
+}
+
+// False if the message was parked behind its key.
+bool Dispatcher::take_head(Outlet& outlet, Picked& picked) {
+  std::ranges::pop_heap(outlet.heads, kLater);
+  const uint32_t number = outlet.heads.back().lane;
+  outlet.heads.pop_back();
+  Lane& lane = lanes_[number];
+  Item item{number, lane.next++};
+  const MessageView& message = lane.head();
+  ++lane.index;
+
+  bool free = true;
+  if (const std::string_view key = settings_.order == Order::key ? message.key() : "";
+      !key.empty()) {
+    item.key = io::hash(key, lane.topic) | 1;
+    const auto held = keys_.try_emplace(item.key);
+    free = held.second;
+    if (!free) {
+      held.first->second.push_back({item, lane.chunk, &message});
+      ++parked_;
+      keep_alive(lane.chunk);
+    }
+  }
+  if (free) picked = {item, lane.chunk, &message};
+  if (settings_.order == Order::queue) {
+    lane.state = Lane::State::held;
+  } else {
+    requeue(number);
+  }
+  return free;
+}
+
+Result<bool> Dispatcher::pick(size_t outlet_number, Picked& picked) {
+  Outlet& outlet = outlets_[outlet_number];
+  if (!outlet.next.empty()) return pick_waiting(outlet, picked);
+  for (bool refreshed = false; !at_bound();) {
+    if (!unloaded_.empty()) SPOOL_TRY(load_lanes());
+    if (stale_ || (outlet.heads.empty() && !refreshed)) {
+      SPOOL_TRY(lanes_.refresh(unloaded_));
+      stale_ = false;
+      refreshed = true;
+    } else if (outlet.heads.empty()) {
+      break;
+    } else if (take_head(outlet, picked)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+void Dispatcher::keep_alive(const std::shared_ptr<const Chunk>& chunk) {
+  if (std::exchange(chunk->kept, true)) return;
+  constexpr size_t kBytesPerMessage = 128;
+  size_t bytes = 0;
+  for (const MessageView& message : chunk->page) bytes += message.body().size() + kBytesPerMessage;
+  kept_.emplace_back(chunk, bytes);
+  for (kept_bytes_ += bytes; kept_bytes_ > kMaxKeptBytes; kept_.pop_front())
+    kept_bytes_ -= kept_.front().second;
+}
+
+void Dispatcher::put_back(const Picked& picked) {
+  outlet_of(picked.item.lane).next.push_front({picked.item, picked.chunk, picked.view});
+}
+
+void Dispatcher::put_back(Item item) { outlet_of(item.lane).next.push_back({item}); }
+
+void Dispatcher::finish(Item item) {
+  if (settings_.order == Order::queue) return requeue(item.lane);
+  if (item.key == 0) return;
+  const auto held = keys_.find(item.key);
+  SPOOL_ASSERT(held != keys_.end());
+  if (held->second.empty()) {
+    keys_.erase(held);
+    if (!keys_.empty() || kept_.empty()) return;
+    kept_.clear();
+    kept_bytes_ = 0;
+    return;
+  }
+  outlets_.front().next.push_back(std::move(held->second.front()));
+  held->second.pop_front();
+  --parked_;
+}
+
+Instant Dispatcher::advance(Instant now) {
+  for (; !deferred_.empty() && deferred_.begin()->first <= now;
+       deferred_.erase(deferred_.begin())) {
+    put_back(deferred_.begin()->second);
+  }
+  return deferred_.empty() ? Instant::max() : deferred_.begin()->first;
+}
+
+bool Dispatcher::keeps_any() const {
+  return parked() != 0 ||
+         std::ranges::any_of(outlets_, [](const Outlet& outlet) { return !outlet.next.empty(); });
+}
+
+}  // namespace spool::broker
