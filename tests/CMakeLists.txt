@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 set(cases
+  broker/selector_test.cc
   index/reads_test.cc
   io/system_test.cc
   log/damage_test.cc
@@ -21,6 +22,4 @@ set_source_files_properties(${cases} PROPERTIES COMPILE_OPTIONS -O0)
 
 gtest_discover_tests(spool_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/tools/CMakeLists.txt)
-  add_subdirectory(tools)
-endif()
+add_subdirectory(tools)

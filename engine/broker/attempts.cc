@@ -26,7 +26,7 @@ Result<void> Attempts::load(const Store& store) {
   }
   if (standing_) return {};
   SPOOL_ASSIGN(const auto exposure, store.get(names_.exposure_key));
-  exposure_ = suspects_left_ = exposure ? io::Decoder(*exposure).number() : 0;
+  exposure_ = suspects_left_ = io::Decoder(exposure.value_or("")).number();
   standing_ = true;
   expose(1);
   return {};

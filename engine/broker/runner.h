@@ -9,6 +9,7 @@
 
 #include "broker/member.h"
 #include "io/worker.h"
+#include "spool/consumer.h"
 
 namespace spool::broker {
 

@@ -83,7 +83,7 @@ bool same_subscription(const GroupSettings& a, const GroupSettings& b) {
 
 std::string describe_subscription(const GroupSettings& settings) {
   std::string text = "topics";
-  for (const std::string& topic : settings.topics) text += " " + quote(topic);
+  for (const std::string& topic : settings.topics) text += concat(" ", quote(topic));
   text += concat(", tags ", quote(settings.tags));
   if (!settings.where.empty()) text += concat(", where ", settings.where);
   return concat(text, ", order ", to_string(settings.order),

@@ -37,7 +37,7 @@ TEST_P(OnEachBackEnd, MessageWithEveryFieldComesBackLiveReopenedAndRebuilt) {
     EXPECT_TRUE(got.lookup_keys() == sent.lookup_keys);
     EXPECT_TRUE(got.properties() == sent.properties);
     EXPECT_TRUE(got.property("z") == "last" && got.property("a") == "" && !got.property("one"));
-    EXPECT_EQ((Placement{got.offset(), got.position()}), placed);
+    EXPECT_EQ((Placement{got.offset(), got.position(), got.queue()}), placed);
     EXPECT_TRUE(got.timestamp() == testing::ManualClock::kDefaultStart + 1234ms);
   };
   verify();

@@ -51,6 +51,8 @@ struct Message {
   std::string_view body{};
   std::string_view tag{};  // For filters. No '|', no space at either end, and not "*".
   std::string_view key{};  // For order and lookup.
+  std::vector<std::string_view> lookup_keys{};
+  std::vector<Property> properties{};  // Names are unique and not empty.
   // While its topic remembers this id, the message is a duplicate and is not stored again. A
   // delayed message is also cancelled by it, which makes the topic forget it.
   std::string_view id{};
@@ -59,9 +61,6 @@ struct Message {
   std::chrono::milliseconds delay{0};
   uint32_t delay_level = 0;  // From 1, in `Store::delay_levels()`.
   std::optional<Timestamp> due{};
-
-  std::vector<std::string_view> lookup_keys{};
-  std::vector<Property> properties{};  // Names are unique and not empty.
 
   // For whatever is built on the store: the broker keeps a retry's history here.
   std::string_view annotation{};
