@@ -38,7 +38,7 @@ spool_layer(io SOURCES
 spool_layer(log USES io SOURCES
   directory.cc intake.cc mark.cc reader.cc record.cc recovery.cc ring.cc scanner.cc witness.cc
   writer.cc)
-spool_layer(index USES log SOURCES block_file.cc consume_queues.cc tag_filter.cc)
+spool_layer(index USES log SOURCES block_file.cc consume_queues.cc repair.cc tag_filter.cc)
 spool_layer(delay USES log SOURCES run.cc schedule.cc sorted_set.cc)
 spool_layer(store USES index delay SOURCES
   admission.cc batch.cc checkpointer.cc checks.cc completions.cc core.cc home.cc ledger.cc

@@ -1,49 +1,15 @@
 #include "index/consume_queues.h"
 
 #include <algorithm>
-#include <bit>
 
+#include "index/extents.h"
+#include "index/repair.h"
 #include "io/error.h"
-#include "log/scanner.h"
 
 namespace spool::index {
 namespace {
 
-constexpr size_t kDoublings = 11;
-constexpr uint64_t kMaxExtentBlocks = uint64_t{1} << kDoublings;
 constexpr size_t kBlocksPerCall = 256;
-
-// Extents hold 1, 2, 4, ... blocks, and from the twelfth on `kMaxExtentBlocks`.
-size_t extent_of(uint64_t block) {
-  if (block + 1 < kMaxExtentBlocks) return static_cast<size_t>(std::bit_width(block + 1)) - 1;
-  return kDoublings - 1 + ((block + 1) / kMaxExtentBlocks);
-}
-
-uint64_t first_block_of(size_t extent) {
-  if (extent <= kDoublings) return (uint64_t{1} << extent) - 1;
-  return ((extent - kDoublings + 1) * kMaxExtentBlocks) - 1;
-}
-
-// Fills `blocks`, which start at number `first`, from the log at or after `position`.
-Result<void> scan_log(const log::Directory& log, uint64_t position, QueueId id, uint64_t first,
-                      std::span<Block> blocks) {
-  const uint64_t begin = first * Block::kEntries;
-  const uint64_t end = begin + (blocks.size() * Block::kEntries);
-  log::Scanner scanner(log, log.segment_at(position).value_or(log::Stretch{}).begin, std::nullopt);
-  for (uint64_t next = begin; next < end;) {
-    SPOOL_ASSIGN(const auto group, scanner.next());
-    if (!group)
-      return fail(log.damage_at(scanner.stopped_at(), "the index cannot be remade from it"));
-    log::for_each_record(
-        group->records, group->records_position(), [&](log::Record record, uint64_t at) {
-          if (record.is_message() && record.topic() == id.topic && record.queue() == id.queue &&
-              record.offset() == next && next < end) {
-            blocks[(next++ - begin) / Block::kEntries].set(record, at);
-          }
-        });
-  }
-  return {};
-}
 
 }  // namespace
 
@@ -117,27 +83,23 @@ Result<std::span<Block>> ConsumeQueues::load(QueueId id, uint64_t first, std::sp
   return out;
 }
 
-// Remakes the whole extent, since damage seldom stops at one block and each scan reads much log.
+// Damage seldom stops at one block, and each look at the log is long, so all of it is mended at
+// once.
 Result<void> ConsumeQueues::repair(BlockFile::Address wanted, std::span<Block> out) {
-  const size_t extent = extent_of(wanted.block);
-  const uint64_t first = first_block_of(extent);
+  const std::lock_guard repairing(repairing_);
+  if (file_.read(wanted, out)) return {};  // Another reader got here first.
+  std::vector<Layout> layouts;
   std::unique_lock lock(mutex_);
-  const Queue* const queue = find(wanted.queue);
-  if (queue == nullptr) return fail(Errc::not_found, "the topic was deleted");
-  std::vector<Block> blocks(std::min(first_block_of(extent + 1), queue->written_blocks) - first);
-  BlockFile::Address before{wanted.queue, first - 1};
-  if (extent > 0) {
-    before.slot = queue->extents[extent - 1].slot + (before.block - first_block_of(extent - 1));
+  if (find(wanted.queue) == nullptr) return fail(Errc::not_found, "the topic was deleted");
+  for (const auto& [id, topic] : topics_) {
+    for (const std::shared_ptr<Queue>& queue : topic) {
+      if (!queue || queue->written_blocks == 0) continue;
+      layouts.push_back({queue->id, queue->written_blocks, {}});
+      for (const Extent& extent : queue->extents) layouts.back().slots.push_back(extent.slot);
+    }
   }
   lock.unlock();
-
-  Block previous{};
-  const bool anchored = extent > 0 && file_.read(before, {&previous, 1});
-  SPOOL_TRY(scan_log(log_, anchored ? previous.positions.back() : 0, wanted.queue, first, blocks));
-  const uint64_t skipped = wanted.block - first;
-  std::ranges::copy(std::span(blocks).subspan(skipped, out.size()), out.begin());
-  // If this fails the answer is still right, and the next read tries again.
-  (void)file_.write({wanted.queue, first, wanted.slot - skipped}, blocks);
+  SPOOL_TRY(index::repair(log_, file_, layouts, wanted, out));
   ++repairs_;
   return {};
 }

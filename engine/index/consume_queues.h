@@ -67,7 +67,7 @@ class ConsumeQueues {
   };
   Result<void> restore(io::Decoder& in, std::vector<Length> lengths);
 
-  // How often a damaged part of the file has been made again.
+  // How often the file's damaged parts have been made again.
   uint64_t repairs() const { return repairs_; }
   void close() { file_.close(); }
 
@@ -94,7 +94,8 @@ class ConsumeQueues {
 
   const log::Directory& log_;
   BlockFile file_;
-  std::mutex writing_;  // Taken before `mutex_`.
+  std::mutex writing_;  // Either is taken before `mutex_`.
+  std::mutex repairing_;
   std::atomic<size_t> unwritten_blocks_{0};
   std::atomic<uint64_t> repairs_{0};
 

@@ -2,11 +2,27 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <new>
+
+#include "spool/disk.h"
 
 namespace spool::io {
 
+namespace {
+
+constexpr size_t kHugePageBytes = size_t{2} << 20;
+constexpr std::align_val_t kAlignment{kBlockBytes};
+
+}  // namespace
+
 Buffer::Buffer(size_t bytes) {
+  // The heap can still serve a read when the process has run out of mappings.
+  if (bytes < kHugePageBytes) {
+    bytes_ = {static_cast<char*>(operator new(bytes, kAlignment)), bytes};
+    std::ranges::fill(bytes_, 0);
+    return;
+  }
   void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) throw std::bad_alloc();
   // Huge pages make direct I/O cheaper to pin and to describe to the device.
@@ -17,7 +33,11 @@ Buffer::Buffer(size_t bytes) {
 }
 
 Buffer::~Buffer() {
-  if (!bytes_.empty()) munmap(bytes_.data(), bytes_.size());
+  if (bytes_.size() < kHugePageBytes) {
+    operator delete(bytes_.data(), kAlignment);
+  } else {
+    munmap(bytes_.data(), bytes_.size());
+  }
 }
 
 }  // namespace spool::io

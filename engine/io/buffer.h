@@ -7,7 +7,7 @@
 
 namespace spool::io {
 
-// Zeroed, page-aligned memory, fit for direct I/O. Pages cost nothing until they are written.
+// Zeroed memory, aligned for direct I/O. A large one's pages cost nothing until they are written.
 // Throws `std::bad_alloc` like any other allocation.
 class Buffer {
  public:

@@ -1,6 +1,7 @@
 #include "io/system_file.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -10,6 +11,8 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <mutex>
+#include <vector>
 
 #include "io/bytes.h"
 #include "io/error.h"
@@ -23,6 +26,38 @@ auto retry_interrupted(const Call& call) {
   while (result < 0 && errno == EINTR) result = call();
   return result;
 }
+
+// A forked child shares its parent's locks through the descriptors that it inherits, and would keep
+// the store locked after the parent had died. So the child closes them all as it starts.
+class OpenDescriptors {
+ public:
+  static OpenDescriptors& all() {
+    static auto* const instance = new OpenDescriptors;  // A fork may come during exit.
+    return *instance;
+  }
+
+  void add(int descriptor) {
+    const std::lock_guard lock(mutex_);
+    descriptors_.push_back(descriptor);
+  }
+  void remove(int descriptor) {
+    const std::lock_guard lock(mutex_);
+    std::erase(descriptors_, descriptor);
+  }
+
+ private:
+  OpenDescriptors() {
+    pthread_atfork([] { all().mutex_.lock(); }, [] { all().mutex_.unlock(); },
+                   [] {
+                     for (const int descriptor : all().descriptors_) close(descriptor);
+                     all().descriptors_.clear();
+                     all().mutex_.unlock();
+                   });
+  }
+
+  std::mutex mutex_;
+  std::vector<int> descriptors_;
+};
 
 off_t to_off(uint64_t value) { return static_cast<off_t>(value); }
 
@@ -110,10 +145,16 @@ void SystemFile::try_direct() {
   direct_ = fcntl(descriptor_, F_SETFL, O_DIRECT) == 0;
 }
 
+SystemFile::SystemFile(int descriptor, std::string path)
+    : descriptor_(descriptor), path_(std::move(path)) {
+  OpenDescriptors::all().add(descriptor_);
+}
+
 SystemFile::~SystemFile() {
-  // A forked child shares the lock: closing alone would leave it held, and the child must not
-  // take it from its parent.
-  if (locked_ && !opener_.forked()) flock(descriptor_, LOCK_UN);
+  if (opener_.forked()) return;
+  // A child on its way to an exec may still share the lock, so closing alone would leave it held.
+  if (locked_) flock(descriptor_, LOCK_UN);
+  OpenDescriptors::all().remove(descriptor_);
   close(descriptor_);
 }
 

@@ -12,7 +12,7 @@ class SystemFile final : public File {
  public:
   static Result<std::unique_ptr<File>> open(const std::string& path, Disk::Open mode);
 
-  SystemFile(int descriptor, std::string path) : descriptor_(descriptor), path_(std::move(path)) {}
+  SystemFile(int descriptor, std::string path);
   SystemFile(const SystemFile&) = delete;
   SystemFile& operator=(const SystemFile&) = delete;
   ~SystemFile() override;
@@ -20,6 +20,7 @@ class SystemFile final : public File {
   int descriptor() const { return descriptor_; }
 
   const std::string& path() const override { return path_; }
+  void renamed(std::string path) override { path_ = std::move(path); }
   bool direct() const override { return direct_; }
   Result<uint64_t> size() const override;
   Result<size_t> read(uint64_t offset, std::span<char> out) const override;

@@ -7,7 +7,6 @@
 #include "io/bytes.h"
 #include "io/envelope.h"
 #include "io/error.h"
-#include "io/files.h"
 
 namespace spool::log {
 namespace {
@@ -34,6 +33,7 @@ std::optional<uint64_t> Directory::parse_segment_name(std::string_view name) {
 }
 
 Result<void> Directory::list() {
+  SPOOL_ASSIGN(handle_, disk_.open(path_, Disk::Open::directory));
   SPOOL_ASSIGN(const auto names, disk_.list(path_));
   const std::lock_guard lock(mutex_);
   segments_.clear();
@@ -60,21 +60,26 @@ Result<std::unique_ptr<File>> Directory::open_file(const std::string& path) cons
   return disk_.open(path, direct_ ? Disk::Open::direct : Disk::Open::existing);
 }
 
-Result<Segment> Directory::open_segment(uint64_t base) const {
+Result<std::unique_ptr<File>> Directory::open_segment_file(uint64_t base) const {
   const std::string path = segment_path(base);
   auto file = open_file(path);
   if (!file && file.error().code == Errc::not_found)
     return fail(Errc::corrupt, path, " is missing");
-  SPOOL_TRY(file);
+  return file;
+}
+
+Result<Segment> Directory::open_segment(uint64_t base) const {
+  SPOOL_ASSIGN(auto file, open_segment_file(base));
+  const std::string& path = file->path();
   const io::Buffer block(kBlockBytes);
-  SPOOL_ASSIGN(const size_t got, (*file)->read(0, block.span()));
+  SPOOL_ASSIGN(const size_t got, file->read(0, block.span()));
   SPOOL_ASSIGN(const auto header, io::unseal(kMagic, block.view().substr(0, got), path));
   if (header.store_id != store_id_) return fail(Errc::corrupt, path, " belongs to another store");
   const auto bytes = io::Decoder(header.payload).fixed<uint64_t>();
   if (bytes < kMinSegmentBytes || bytes > kMaxSegmentBytes || bytes % kBlockBytes != 0) {
     return fail(Errc::corrupt, path, " is damaged at offset 0: no segment has ", bytes, " bytes");
   }
-  return Segment{.base = base, .bytes = bytes, .file = std::move(*file)};
+  return Segment{.base = base, .bytes = bytes, .file = std::move(file)};
 }
 
 Result<void> Directory::remove_segments_after(uint64_t base) {
@@ -83,7 +88,7 @@ Result<void> Directory::remove_segments_after(uint64_t base) {
   for (; segments_.back() > base; segments_.pop_back()) {
     SPOOL_TRY(disk_.remove(segment_path(segments_.back())));
   }
-  return io::flush_directory(disk_, path_);
+  return flush();
 }
 
 Result<Segment> Directory::make_spare(uint64_t bytes) const {
@@ -96,7 +101,9 @@ Result<Segment> Directory::make_spare(uint64_t bytes) const {
     SPOOL_TRY(fresh->write(0, header, false));
     SPOOL_TRY(fresh->flush());
     fresh->drop_cache(0);  // Direct writes are cheapest into a file with no cached pages.
-    return Segment{.bytes = bytes, .file = nullptr};
+    SPOOL_ASSIGN(auto file, open_file(spare_path()));
+    SPOOL_TRY(file->lock(false));
+    return Segment{.bytes = bytes, .file = std::move(file)};
   };
   auto spare = make();
   // A failed allocation keeps what it got, which would leave the disk full for everyone.
@@ -106,10 +113,8 @@ Result<Segment> Directory::make_spare(uint64_t bytes) const {
 
 Result<void> Directory::name_spare(Segment& spare) {
   SPOOL_TRY(disk_.rename(spare_path(), segment_path(spare.base)));
-  SPOOL_TRY(io::flush_directory(disk_, path_));
-  // Opened only now, so that its errors give the name that it has.
-  SPOOL_ASSIGN(spare.file, open_file(segment_path(spare.base)));
-  SPOOL_TRY(spare.file->lock(false));
+  spare.file->renamed(segment_path(spare.base));
+  SPOOL_TRY(flush());
   const std::lock_guard lock(mutex_);
   SPOOL_ASSERT(segments_.empty() || segments_.back() < spare.base);
   segments_.push_back(spare.base);

@@ -58,15 +58,21 @@ class Directory {
   std::string segment_path(uint64_t base) const;
   static std::optional<uint64_t> parse_segment_name(std::string_view name);
 
-  // Learns the segments from the files that are there.
+  // Learns the segments from the files that are there. Call it first, and `close` last.
   Result<void> list();
+  Result<void> flush() { return handle_->flush(); }
+  void close() { handle_.reset(); }
   std::vector<uint64_t> segments() const;
   std::optional<Stretch> segment_at(uint64_t position) const;
   Result<Segment> open_segment(uint64_t base) const;
+
+  // Without looking at its header, for readers: each record vouches for itself.
+  Result<std::unique_ptr<File>> open_segment_file(uint64_t base) const;
   Result<void> remove_segments_after(uint64_t base);
 
   // A segment is allocated and flushed under a spare name before it is needed, and gets its own
-  // name once its base is known. There is one spare at a time. Naming it opens and locks it.
+  // name once its base is known. There is one spare at a time. It comes locked, and naming it
+  // opens nothing: by then batches have been accepted, and the process may be out of descriptors.
   Result<Segment> make_spare(uint64_t bytes) const;
   Result<void> name_spare(Segment& spare);
   Result<void> remove_spare() const;
@@ -88,6 +94,7 @@ class Directory {
   const std::string path_;
   const uint64_t store_id_;
   const bool direct_;
+  std::unique_ptr<File> handle_;
 
   mutable std::mutex mutex_;
   std::vector<uint64_t> segments_;  // Ascending.

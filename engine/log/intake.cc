@@ -10,6 +10,9 @@ namespace {
 // Larger groups would hold up readers while they are applied, and gain nothing on the disk.
 constexpr size_t kMaxGroupBytes = size_t{4} << 20;
 
+// For each claim after the first: 512 commits.
+constexpr uint64_t kMaxReserveBytes = uint64_t{2} << 20;
+
 }  // namespace
 
 Intake::Intake(Directory& directory, Ring& ring, uint64_t segment_bytes, uint64_t position,
@@ -34,20 +37,27 @@ size_t Intake::max_batch_bytes(size_t ring_bytes, uint64_t segment_bytes) {
 }
 
 // A group is contiguous both in its segment and in the ring.
-Intake::Place Intake::place(size_t bytes) const {
+Intake::Place Intake::place(Request request) const {
+  const size_t bytes = request.bytes;
   const uint64_t segment_end = segment_ ? segment_->end() : 0;
+  const uint64_t kept_back =
+      static_cast<uint64_t>(request.claim) * std::min(segment_bytes_ / 16, kMaxReserveBytes);
   if (open_ != nullptr) {
     const uint64_t grown = group_bytes(open_->record_bytes + bytes);
     if (grown == open_->bytes() ||
         (grown <= max_group_bytes_ && open_->position + grown <= segment_end &&
          open_->address % ring_.size() + grown <= ring_.size())) {
-      return {.joins = true, .address = open_->address, .end_address = open_->address + grown};
+      return {.joins = true,
+              .needs_spare = open_->position + grown + kept_back > segment_end,
+              .address = open_->address,
+              .end_address = open_->address + grown};
     }
   }
   const uint64_t alone = group_bytes(bytes);
   const bool wraps = end_address_ % ring_.size() + alone > ring_.size();
   const uint64_t address = wraps ? io::round_up(end_address_, ring_.size()) : end_address_;
   return {.rolls = end_position_ + alone > segment_end,
+          .needs_spare = end_position_ + alone + kept_back > segment_end,
           .address = address,
           .end_address = address + alone};
 }
@@ -56,38 +66,38 @@ Intake::Place Intake::place(size_t bytes) const {
 // other half goes when it has the ring to itself.
 bool Intake::fits(const Place& place) const {
   return (groups_.empty() || place.end_address - groups_.front().address <= ring_.size() / 2) &&
-         (!place.rolls || spare_);
+         (!place.needs_spare || spare_);
 }
 
-Result<void> Intake::await_room(Lock& lock, size_t bytes, bool wait) {
+Result<void> Intake::await_room(Lock& lock, Request request, bool wait) {
   if (refusal_) return fail(*refusal_);
-  const Place next = place(bytes);
+  const Place next = place(request);
   const bool line = serving_turn_ != next_turn_;
   if (!line && fits(next)) return {};
   if (wait) {
-    auto outcome = wait_in_line(lock, bytes);
+    auto outcome = wait_in_line(lock, request);
     ++serving_turn_;
     changed_.notify_all();
     return outcome;
   }
-  if (next.rolls && !spare_) {
+  if (next.needs_spare && !spare_) {
     want_spare();
     if (spare_error_) return fail(*spare_error_);
   }
   return fail(Errc::back_pressure, "the write buffer is full: the disk has yet to take ",
               end_position_ - (groups_.empty() ? end_position_ : groups_.front().position),
-              " bytes", next.rolls && !spare_ ? " and allocate the next segment" : "");
+              " bytes", next.needs_spare && !spare_ ? " and allocate the next segment" : "");
 }
 
-Result<void> Intake::wait_in_line(Lock& lock, size_t bytes) {
+Result<void> Intake::wait_in_line(Lock& lock, Request request) {
   const uint64_t turn = next_turn_++;
   const uint64_t attempts_before = spare_attempts_;
   while (true) {
     if (turn == serving_turn_) {
       if (refusal_) return fail(*refusal_);
-      const Place next = place(bytes);
+      const Place next = place(request);
       if (fits(next)) return {};
-      if (next.rolls && !spare_) {
+      if (next.needs_spare && !spare_) {
         // Only a fresh failure counts, so commits resume by themselves once there is space.
         if (spare_error_ && spare_attempts_ != attempts_before) return fail(*spare_error_);
         want_spare();
@@ -104,7 +114,7 @@ Result<void> Intake::wait_in_line(Lock& lock, size_t bytes) {
 }
 
 Intake::Reservation Intake::reserve(const Lock& lock, size_t bytes, bool may_lead) {
-  const Place next = place(bytes);
+  const Place next = place({bytes});
   SPOOL_ASSERT(lock.owns_lock() && fits(next));
   const bool seals = !next.joins && open_ != nullptr;
   ring_.claim(next.end_address);

@@ -40,6 +40,14 @@ class Intake {
  public:
   using Lock = std::unique_lock<std::mutex>;
 
+  // When no next segment can be had, the end of this one is kept back, and batches stop in this
+  // order: new messages; those that move messages on; and last those that only settle or delete.
+  enum class Claim : uint8_t { last = 0, second = 1, first = 2 };
+  struct Request {
+    size_t bytes = 0;
+    Claim claim = Claim::last;
+  };
+
   struct Reservation {
     char* bytes = nullptr;
     uint64_t position = 0;
@@ -66,7 +74,7 @@ class Intake {
   // whatever else is done under it is ordered as the log is. Then fill the bytes, and publish.
 
   Lock lock() { return Lock(mutex_); }
-  Result<void> await_room(Lock& lock, size_t bytes, bool wait);
+  Result<void> await_room(Lock& lock, Request request, bool wait);
   Reservation reserve(const Lock& lock, size_t bytes, bool may_lead);
 
   // Returns whether the caller must now get the writer going.
@@ -102,12 +110,13 @@ class Intake {
   struct Place {
     bool joins = false;  // The open group.
     bool rolls = false;
+    bool needs_spare = false;
     uint64_t address = 0;
     uint64_t end_address = 0;
   };
-  Place place(size_t bytes) const;
+  Place place(Request request) const;
   bool fits(const Place& place) const;
-  Result<void> wait_in_line(Lock& lock, size_t bytes);
+  Result<void> wait_in_line(Lock& lock, Request request);
   void open_group(const Place& place);
   void seal();
   void want_spare();

@@ -30,8 +30,8 @@ std::shared_ptr<const Mapping> Reader::mapping(uint64_t base) {
       return known->second->mapping;
     }
   }
-  auto made = directory_.open_segment(base).and_then(
-      [](const Segment& segment) { return segment.file->map(); });
+  auto made =
+      directory_.open_segment_file(base).and_then([](const auto& file) { return file->map(); });
   if (!made) return nullptr;
   std::shared_ptr<const Mapping> fresh = std::move(*made);
 
@@ -119,16 +119,14 @@ Fetched Reader::gather(std::span<const Location> locations) {
 Result<const char*> Reader::read_copy(Location location, Fetched& into) const {
   const auto stretch = directory_.segment_at(location.position);
   if (!stretch) return fail(directory_.damage_at(location.position, ""));
-  SPOOL_ASSIGN(const Segment segment, directory_.open_segment(stretch->begin));
-  if (location.end() > segment.end()) {
-    return fail(directory_.damage_at(location.position, "a record runs past the end of the file"));
+  SPOOL_ASSIGN(const auto file, directory_.open_segment_file(stretch->begin));
+  SPOOL_ASSIGN(const uint64_t file_bytes, file->size());
+  if (location.end() - stretch->begin > file_bytes) {
+    return fail(directory_.damage_at(location.position, "the file is cut short"));
   }
   const uint64_t begin = io::round_down(location.position, kBlockBytes);
   const io::Buffer blocks(io::round_up(location.end(), kBlockBytes) - begin);
-  SPOOL_ASSIGN(const size_t got, segment.file->read(begin - segment.base, blocks.span()));
-  if (begin + got < location.end()) {
-    return fail(directory_.damage_at(location.position, "the file is cut short"));
-  }
+  SPOOL_TRY(file->read(begin - stretch->begin, blocks.span()));
   auto copy = std::make_shared<std::string>(
       blocks.view().substr(location.position - begin, location.bytes));
   into.owners.push_back(copy);

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "io/error.h"
-#include "io/files.h"
 #include "log/scanner.h"
 
 namespace spool::log {
@@ -134,7 +133,7 @@ Result<void> settle(Directory& directory, const Witness& witness) {
     // After a failed flush the cache shows bytes that the disk does not hold.
     file->drop_cache(witness.durable() > base ? witness.durable() - base : 0);
   }
-  return io::flush_directory(directory.disk(), directory.path());
+  return directory.flush();
 }
 
 Result<void> confirm(const Directory& directory, const Witness& witness, const Bookmark& bookmark) {

@@ -53,7 +53,7 @@ Writer::Writer(Config config)
 
 Result<void> Writer::begin_epoch() {
   auto lock = intake_.lock();
-  SPOOL_TRY(intake_.await_room(lock, 0, true));
+  SPOOL_TRY(intake_.await_room(lock, {}, true));
   const Intake::Reservation reservation = intake_.reserve(lock, 0, true);
   lock.unlock();
   publish(reservation);
@@ -185,6 +185,9 @@ bool Writer::start_flush() {
   if (failure_ || flushing_) return false;
   const auto oldest = std::ranges::find(flights_, Stage::written, &Flight::stage);
   if (oldest == flights_.end()) return false;
+  // Through the page cache, it could be told of that write's error in the write's place.
+  if (!direct_ && flights_.front().flushes_itself && flights_.front().stage == Stage::writing)
+    return false;
   const Segment* const segment = oldest->group->segment.get();
   for (Flight& flight : flights_) {
     if (flight.stage == Stage::written && flight.group->segment.get() == segment) {

@@ -172,6 +172,7 @@ void Batch::create_cursor(const Cursor& cursor, uint64_t floor) {
 }
 
 void Batch::ack(const Cursor& cursor, OffsetRange offsets) {
+  draft().acks = true;
   change_cursor(draft(), RecordType::ack, cursor, offsets.begin, offsets.end);
 }
 

@@ -23,10 +23,10 @@ constexpr uint64_t kIdleReplayBytes = 64 * kBlockBytes;
 
 Result<Checkpointer::Loaded> Checkpointer::load(const log::Witness& witness) {
   const auto bytes = io::read_file(log_.disk(), path_);
-  if (!bytes) {
-    const bool absent = bytes.error().code == Errc::not_found;
-    return Loaded{.rebuild_reason = absent ? "there is no checkpoint" : bytes.error().message};
-  }
+  if (!bytes && bytes.error().code == Errc::not_found)
+    return Loaded{.rebuild_reason = "there is no checkpoint"};
+  // A rebuild overwrites the index, so an error that may pass is no reason for one.
+  if (!bytes) return fail(bytes.error());
   const auto sealed = io::unseal(kMagic, *bytes, path_);
   if (!sealed && sealed.error().code == Errc::unsupported) return fail(sealed.error());
   if (!sealed) return Loaded{.rebuild_reason = concat(path_, " is damaged")};
@@ -38,7 +38,8 @@ Result<Checkpointer::Loaded> Checkpointer::load(const log::Witness& witness) {
   if (!bookmark) return Loaded{.rebuild_reason = concat(path_, " is malformed")};
   SPOOL_TRY(log::confirm(log_, witness, *bookmark));
   if (auto restored = ledger_.restore(*bookmark, in); !restored) {
-    if (restored.error().code == Errc::unsupported) return fail(restored.error());
+    const Errc code = restored.error().code;
+    if (code != Errc::not_found && code != Errc::corrupt) return fail(restored.error());
     return Loaded{.known_durable = bookmark->position, .rebuild_reason = restored.error().message};
   }
   position_ = attempted_position_ = bookmark->position;

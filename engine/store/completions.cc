@@ -148,13 +148,12 @@ void Completions::finish() {
 
 }  // namespace store
 
-// A batch without records still waits for its group, whose mark lies just before its position.
-bool Ticket::ready() const { return completions_->settled(position_ + bytes_); }
+bool Ticket::ready() const { return completions_->settled(end_); }
 
 Result<Receipt> Ticket::wait() const { return Ticket(*this).outcome(); }
 
 Result<Receipt> Ticket::outcome() && {
-  SPOOL_TRY(completions_->wait(group_, position_ + bytes_));
+  SPOOL_TRY(completions_->wait(group_, end_));
   if (receipt_.duplicate) return completions_->recall({position_, static_cast<uint32_t>(bytes_)});
   return std::move(receipt_);
 }
@@ -162,7 +161,7 @@ Result<Receipt> Ticket::outcome() && {
 void Ticket::then(std::function<void(Result<Receipt>)> callback) && {
   if (!callback) return;
   const auto completions = completions_;
-  const uint64_t end = position_ + bytes_;
+  const uint64_t end = end_;
   completions->post(end, [ticket = std::move(*this), callback = std::move(callback)]() mutable {
     callback(std::move(ticket).outcome());
   });

@@ -57,12 +57,18 @@ Result<std::shared_ptr<Core>> Core::open(const std::string& directory, Options o
 
   // Whatever the options alone rule out is refused before anything is created.
   SPOOL_ASSIGN(const MemoryPlan memory, plan_memory(options));
-  SPOOL_TRY(plan_limits(options, memory, options.segment_bytes.value_or(log::kMaxSegmentBytes)));
+  const Result<Limits> if_new =
+      plan_limits(options, memory, options.segment_bytes.value_or(kDefaultSegmentBytes));
+  if (!if_new) options.create = false;  // A store that exists may have larger segments.
   std::string fallback;
   SPOOL_ASSIGN(auto queue, make_queue(options, fallback));
   SPOOL_ASSIGN(const std::string path, full_path(directory));
 
-  SPOOL_ASSIGN(Home home, claim_home(*options.disk, path, options));
+  auto claimed = claim_home(*options.disk, path, options);
+  if (!if_new && (options.segment_bytes || (!claimed && claimed.error().code == Errc::not_found))) {
+    return fail(if_new.error());
+  }
+  SPOOL_ASSIGN(Home home, std::move(claimed));
   SPOOL_ASSIGN(auto witness, log::Witness::open(*options.disk, home.log_path(), options.direct_io));
   auto core =
       std::make_shared<Core>(std::move(options), memory, std::move(home), witness.store_id());
@@ -171,6 +177,7 @@ Result<void> Core::close() {
       ledger_.close();
       checkpointer_.close(close_result_.has_value());
       reads_.close();
+      log_.close();
       home_.lock.reset();
     }
   }
@@ -195,10 +202,13 @@ Result<Ticket> Core::submit(const Submission& batch, Sequencer::Caller caller) {
   SPOOL_TRY(usable());
   SPOOL_TRY(check_size("batch", batch.bytes(), limits_.max_batch_bytes));
   constexpr size_t kMaxIndexBuffers = 4;
-  if (batch.messages != 0) SPOOL_TRY(checkpointer_.spill(kMaxIndexBuffers));
+  if (batch.messages != 0) {
+    const Result<void> spilled = checkpointer_.spill(kMaxIndexBuffers);
+    if (!spilled && !sequencer_->repeats(batch)) return fail(spilled.error());
+  }
   SPOOL_ASSIGN(auto accepted, batch.unresolved ? resolver_->submit(batch, caller)
                                                : sequencer_->submit(batch, caller));
-  return Internal::ticket(completions_, accepted.group, accepted.location,
+  return Internal::ticket(completions_, accepted.group, accepted.end, accepted.location,
                           std::move(accepted.receipt));
 }
 

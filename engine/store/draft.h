@@ -53,6 +53,9 @@ struct Submission {
   // record names an id, or a due time and a position, that may match any number of timers.
   bool unresolved = false;
 
+  // Its messages take the place of others, which it acknowledges or releases.
+  bool finishes_messages = false;
+
   // If not empty, one for each topic: the id that it must have, or 0. Set to the id that it has.
   std::span<uint32_t> topic_ids{};
 
@@ -75,10 +78,11 @@ struct Draft {
   std::string client;
   uint64_t sequence = 0;
   bool unresolved = false;
+  bool acks = false;
   std::optional<Error> error;
 
   Submission submission() const {
-    return {records, {}, topics, messages, floors, values, client, sequence, unresolved};
+    return {records, {}, topics, messages, floors, values, client, sequence, unresolved, acks};
   }
 };
 

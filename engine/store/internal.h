@@ -14,10 +14,11 @@ struct Internal {
   static const store::Draft* draft(const Batch& batch) { return batch.draft_.get(); }
 
   static Ticket ticket(std::shared_ptr<store::Completions> completions, uint64_t group,
-                       log::Location batch, Receipt receipt) {
+                       uint64_t end, log::Location batch, Receipt receipt) {
     Ticket ticket;
     ticket.completions_ = std::move(completions);
     ticket.group_ = group;
+    ticket.end_ = end;
     ticket.position_ = batch.position;
     ticket.bytes_ = batch.bytes;
     ticket.receipt_ = std::move(receipt);

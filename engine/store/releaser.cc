@@ -46,7 +46,11 @@ class Releaser::Release {
 
   size_t bytes() const { return records_.size(); }
   Submission submission() {
-    return {.records = records_, .topics = topics_, .messages = messages_, .topic_ids = topic_ids_};
+    return {.records = records_,
+            .topics = topics_,
+            .messages = messages_,
+            .finishes_messages = true,
+            .topic_ids = topic_ids_};
   }
 
   std::vector<uint64_t> positions;

@@ -15,6 +15,12 @@ log::Change client_record(const Submission& batch) {
           .name = batch.client};
 }
 
+log::Intake::Claim claim_of(const Submission& batch) {
+  using enum log::Intake::Claim;
+  if (batch.messages == 0) return last;
+  return batch.finishes_messages ? second : first;
+}
+
 Timestamp time_of(uint64_t ms) { return Timestamp(std::chrono::milliseconds(ms)); }
 
 }  // namespace
@@ -39,6 +45,11 @@ void note_in_receipt(Receipt& receipt, log::Record record, uint64_t place, uint6
     original.duplicate = true;
     messages.push_back(original);
   }
+}
+
+bool Sequencer::repeats(const Submission& batch) {
+  const auto lock = writer_.intake().lock();
+  return find_original(head_, batch).value_or(std::nullopt).has_value();
 }
 
 std::vector<uint32_t> Sequencer::topic_ids(std::span<const std::string> names) {
@@ -71,9 +82,10 @@ Result<Sequencer::Accepted> Sequencer::submit(const Submission& batch, Caller ca
   log::Intake& intake = writer_.intake();
   auto lock = intake.lock();
   // A repeated batch needs no room, and must not be told that nothing was stored.
-  auto room = intake.await_room(lock, batch.bytes(), caller != Caller::never_waits);
+  auto room =
+      intake.await_room(lock, {batch.bytes(), claim_of(batch)}, caller != Caller::never_waits);
   SPOOL_ASSIGN(const auto original, find_original(head_, batch));
-  if (original) return Accepted{last_group_, *original, {.duplicate = true}};
+  if (original) return Accepted{last_group_, last_end_, *original, {.duplicate = true}};
   SPOOL_TRY(room);
   SPOOL_TRY(admit(head_, batch, bindings));
 
@@ -85,12 +97,14 @@ Result<Sequencer::Accepted> Sequencer::submit(const Submission& batch, Caller ca
   // from here on ends the process; recovery then finds the batch absent.
   [&]() noexcept {
     last_group_ = reservation.group_number;
+    last_end_ = reservation.position + batch.bytes();
     advance(batch, bindings, reservation.position, now_ms, accepted.receipt);
     lock.unlock();
     fill(reservation, batch, bindings, accepted.receipt.messages, now_ms);
     writer_.publish(reservation);
   }();
   accepted.group = reservation.group_number;
+  accepted.end = reservation.position + batch.bytes();
   accepted.location = {reservation.position, static_cast<uint32_t>(batch.bytes())};
   return accepted;
 }

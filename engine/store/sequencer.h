@@ -19,6 +19,9 @@ class Sequencer {
  public:
   struct Accepted {
     uint64_t group = 0;
+    // It is committed, with all before it, once the log is up to here. Even a batch without records
+    // has its group's mark before it.
+    uint64_t end = 0;
     log::Location location;
     Receipt receipt;  // A duplicate's has no messages yet.
   };
@@ -28,6 +31,8 @@ class Sequencer {
       : writer_(writer), clock_(clock), store_id_(store_id), head_(std::move(committed)) {}
 
   Result<Accepted> submit(const Submission& batch, Caller caller);
+
+  bool repeats(const Submission& batch);
 
   // The ids that these topics have after all batches so far, or 0.
   std::vector<uint32_t> topic_ids(std::span<const std::string> names);
@@ -47,6 +52,7 @@ class Sequencer {
   // Guarded by the intake's lock.
   State head_;
   uint64_t last_group_ = 0;
+  uint64_t last_end_ = 0;
 };
 
 }  // namespace spool::store

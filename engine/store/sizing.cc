@@ -37,8 +37,9 @@ Result<Limits> plan_limits(const Options& options, const MemoryPlan& memory,
   if (options.max_body_bytes > body) {
     return fail(Errc::invalid_argument, "a body of ", *options.max_body_bytes,
                 " bytes must fit in one segment (", segment_bytes,
-                " bytes) and in half the memory budget (", options.memory_budget,
-                " bytes); these hold at most ", body);
+                " bytes) and in half the memory budget (", memory.ring_bytes,
+                " bytes), which hold at most ", body,
+                "; raise the segment size and the memory budget");
   }
   return Limits{options.max_body_bytes.value_or(std::min(kDefaultMaxBodyBytes, body)), batch};
 }

@@ -69,8 +69,9 @@ Topic describe(const TopicState& state) {
   return topic;
 }
 
-Result<Topic> describe(const std::shared_ptr<Core>& core, std::string_view name) {
-  return inspect(core, [&](const State& state) -> Result<Topic> {
+// It works on a closed store too, so that a call which has committed does not then fail.
+Result<Topic> describe(const Core& core, std::string_view name) {
+  return core.ledger().inspect([&](const State& state) -> Result<Topic> {
     SPOOL_ASSIGN(const TopicState* const found, state.find(name));
     return describe(*found);
   });
@@ -181,18 +182,18 @@ Result<std::vector<std::chrono::milliseconds>> Store::delay_levels() const {
 
 Result<Topic> Store::create_topic(std::string_view name, TopicOptions options) {
   SPOOL_TRY(store::check_queue_count(options.queues));
-  if (auto existing = describe(core_, name)) return existing;
+  if (auto existing = topic(name, Due::as_they_are)) return existing;
   Batch batch;
   batch.create_topic(name, options.queues);
   SPOOL_TRY(commit(batch));
-  return describe(core_, name);
+  return describe(*core_, name);
 }
 
 Result<Topic> Store::grow_topic(std::string_view name, uint32_t queues) {
   Batch batch;
   batch.grow_topic(name, queues);
   SPOOL_TRY(commit(batch));
-  return describe(core_, name);
+  return describe(*core_, name);
 }
 
 Result<void> Store::delete_topic(std::string_view name) {
@@ -203,8 +204,8 @@ Result<void> Store::delete_topic(std::string_view name) {
 }
 
 Result<Topic> Store::topic(std::string_view name, Due due) const {
-  if (due == Due::released_first) SPOOL_TRY(readable(core_));
-  return describe(core_, name);
+  SPOOL_TRY(due == Due::released_first ? readable(core_) : usable(core_));
+  return describe(*core_, name);
 }
 
 Result<std::vector<Topic>> Store::topics() const {
@@ -223,7 +224,7 @@ Result<CursorState> Store::open_cursor(const Cursor& cursor) {
   Batch batch;
   batch.create_cursor(cursor);
   SPOOL_TRY(commit(batch));
-  return this->cursor(cursor);
+  return this->cursor(cursor).value_or(CursorState{.cursor = cursor});
 }
 
 Result<CursorState> Store::cursor(const Cursor& cursor) const {

@@ -181,6 +181,34 @@ TEST_P(OnEachBackEnd, ForkedChildIsRefusedAndItsDestructorsLeaveTheParentUnharme
   EXPECT_EQ(read_all(store(), q0), (Strings{"before", "after"}));
 }
 
+TEST_F(OnRealDisk, ForkedChildThatOutlivesAKilledOwnerDoesNotKeepTheLock) {
+  std::array<int, 2> started{};
+  std::array<int, 2> done{};
+  ASSERT_EQ(pipe(started.data()) + pipe(done.data()), 0);
+  char byte = 0;
+  const pid_t owner = fork();
+  if (owner == 0) {
+    options.threads = false;
+    must(store().append(q0, {"kept"}));
+    if (fork() == 0) {
+      ::close(done[1]);
+      if (write(started[1], &byte, 1) == 1) (void)!::read(done[0], &byte, 1);
+    }
+    (void)raise(SIGKILL);
+  }
+  ::close(started[1]);
+  ASSERT_EQ(::read(started[0], &byte, 1), 1);
+  EXPECT_EQ(status_of(owner), SIGKILL);
+  EXPECT_EQ(read_all(must(try_open()), q0), Strings{"kept"});
+  for (const int end : {started[0], done[0], done[1]}) ::close(end);
+}
+
+TEST_F(OnRealDisk, LimitsThatANewStoreCannotHoldAreRefusedBeforeAnythingIsCreated) {
+  options = {.memory_budget = size_t{1} << 30, .max_body_bytes = size_t{100} << 20};
+  EXPECT_TRUE(fails(try_open(), Errc::invalid_argument, {"one segment (67108864 bytes)"}));
+  EXPECT_FALSE(std::filesystem::exists(path));
+}
+
 TEST_F(OnRealDisk, SecondOpenInOneProcessIsRefusedUntilTheFirstCloses) {
   store();
   EXPECT_TRUE(fails(try_open(), Errc::locked, {path, "in use"}));

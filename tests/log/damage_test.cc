@@ -250,6 +250,25 @@ TEST_F(Damage, IndexBlockWithZeroedTagHashesHealsOnceAndSkipsNoMessage) {
   }
 }
 
+TEST_F(Damage, WholeIndexZeroedIsMendedInOnePassForAllQueues) {
+  append_all(store(), q0, sent);
+  append_all(store(), q1, sent);
+  close();
+  const size_t bytes = content(index).size() - kBlockBytes;
+  replace(index, content(index).replace(kBlockBytes, bytes, bytes, '\0'));
+  EXPECT_EQ(read_all(store(), q1), sent);
+  EXPECT_EQ(read_all(store(), q0), sent);
+  EXPECT_EQ(stats().index_repairs, 1U);
+}
+
+TEST_F(Damage, PassingErrorReadingTheCheckpointFailsTheOpenAndRebuildsNothing) {
+  fill();
+  disk.fail(SimDisk::Call::read, "checkpoint");
+  EXPECT_TRUE(fails(try_open(), Errc::io, {checkpoint}));
+  EXPECT_EQ(store().recovery().rebuild_reason, "");
+  EXPECT_EQ(read_all(store(), q0), sent);
+}
+
 TEST_F(Damage, LogRestoredFromAnOlderCopyIsRefusedUnderANewerCheckpoint) {
   must(store().append(q0, {"old"}));
   close();

@@ -55,6 +55,43 @@ TEST_P(Faults, StoreThatCrashedOnAFullDiskOpensToBeReadAndLaterResumes) {
   EXPECT_EQ(read_all(store(), q1), Strings{"resumed"});
 }
 
+TEST_P(Faults, FullDiskStopsProducersThenRetriesAndLastAcknowledgements) {
+  const Cursor cursor{"c", q0};
+  must(store().open_cursor(cursor));
+  append_until_the_disk_is_full();
+  Batch retry;
+  retry.ack(cursor, {0, 1});
+  retry.append(q1, {"again"});
+  must(store().commit(retry));
+  EXPECT_TRUE(fails(store().commit(retry), Errc::no_space));
+  Batch ack;
+  ack.ack(cursor, {1, 2});
+  must(store().commit(ack));
+  EXPECT_EQ(must(store().cursor(cursor)).floor, 2U);
+}
+
+TEST_P(Faults, FilesThatCannotBeOpenedForAWhileRefuseCommitsButNeedNoReopen) {
+  append_all(store(), q0, numbered_range(0, 100, kBodyBytes));
+  while (store().step()) {
+  }
+  disk.fail(SimDisk::Call::open, "/log", SimDisk::kUnlimited);
+  uint64_t count = 100;
+  Result<Placement> last;
+  while ((last = store().append(q0, {numbered(count, kBodyBytes)}))) ++count;
+  EXPECT_TRUE(fails(last, Errc::io));
+  disk.disarm();
+  EXPECT_EQ(must(store().append(q0, {})).offset, count);
+}
+
+TEST_P(Faults, TicketOfARepeatedBatchVouchesForEarlierBatchesToo) {
+  Batch once;
+  once.identify("client", 1);
+  must(store().commit(once));
+  const Ticket earlier = must(store().append_async(q0, {"earlier"}));
+  EXPECT_TRUE(must(must(store().commit_async(once)).wait()).duplicate);
+  EXPECT_TRUE(earlier.ready());
+}
+
 TEST_P(Faults, CreationOnAFullDiskFailsAndSucceedsOnceThereIsSpace) {
   for (const uint64_t free_bytes : {uint64_t{0}, kSegmentBytes}) {
     disk.set_free_bytes(free_bytes);

@@ -73,6 +73,7 @@ class SimDisk::SimFile final : public File {
   }
 
   const std::string& path() const override { return path_; }
+  void renamed(std::string path) override { path_ = std::move(path); }
   bool direct() const override { return direct_; }
 
   Result<uint64_t> size() const override {
@@ -152,7 +153,7 @@ class SimDisk::SimFile final : public File {
 
   SimDisk& disk_;
   const NodePtr node_;
-  const std::string path_;
+  std::string path_;
   const bool direct_;
   const uint64_t life_;
 };

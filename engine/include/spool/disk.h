@@ -45,7 +45,9 @@ class Mapping {
 class File {
  public:
   virtual ~File() = default;
+  // For errors. `renamed` changes it, while nothing else is using the file.
   virtual const std::string& path() const = 0;
+  virtual void renamed(std::string path) = 0;
 
   // Whether reads and writes bypass the page cache.
   virtual bool direct() const = 0;

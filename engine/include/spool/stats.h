@@ -47,7 +47,7 @@ struct Stats {
   uint64_t batches = 0;
   uint64_t flushes = 0;
   uint64_t written_bytes = 0;  // To the log: records, padding and space zeroed ahead.
-  uint64_t index_repairs = 0;  // Damaged parts of the index that were remade from the log.
+  uint64_t index_repairs = 0;  // Times that damage to the index was mended from the log.
 
   // Set once a write has failed. Commits are refused until the store is reopened.
   std::optional<Error> failure{};

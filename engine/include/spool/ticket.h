@@ -59,7 +59,8 @@ class Ticket {
 
   std::shared_ptr<store::Completions> completions_;
   uint64_t group_ = 0;     // The flush that covers the batch.
-  uint64_t position_ = 0;  // Of the batch in the log.
+  uint64_t end_ = 0;       // The log position that it waits for.
+  uint64_t position_ = 0;  // Of the batch, or of a duplicate's original.
   uint64_t bytes_ = 0;
   Receipt receipt_;
 };
