@@ -41,35 +41,14 @@ class Filled {
   testing::TempDir directory_;
 };
 
-struct Totals {
-  uint64_t scanned = 0;
-  uint64_t body_bytes = 0;
-};
-
-Totals read_queues(const Store& store, uint32_t queues, std::string_view tags) {
-  Totals totals;
-  for (uint32_t index = 0; index < queues; ++index) {
-    for (uint64_t offset = 0, end = 1; offset < end;) {
-      const Page page = must(store.read({"bench", index}, offset, {.tags = tags}));
-      for (const MessageView& message : page) totals.body_bytes += message.body().size();
-      totals.scanned += page.next_offset() - offset;
-      offset = page.next_offset();
-      end = page.end_offset();
-    }
-  }
-  return totals;
-}
-
 void read(benchmark::State& state, bool warm, uint32_t queues, const char* tags) {
   const Filled& filled = Filled::with(static_cast<size_t>(state.range(0)));
   if (!warm) filled.evict();
   const Store store = filled.open();
   if (warm) read_queues(store, queues, tags);
   while (state.KeepRunning()) {
-    const Instant start = system_clock().monotonic();
-    const Totals totals = read_queues(store, queues, tags);
-    const double seconds =
-        std::chrono::duration<double>(system_clock().monotonic() - start).count();
+    Totals totals;
+    const double seconds = seconds_of([&] { totals = read_queues(store, queues, tags); });
     state.SetIterationTime(seconds);
     state.counters = {{"entries/s", static_cast<double>(totals.scanned) / seconds},
                       {"body_MiB/s", static_cast<double>(totals.body_bytes) / kMiB / seconds}};
@@ -86,4 +65,19 @@ BENCHMARK_CAPTURE(read, cold, false, kQueues, "*")->Apply(sizes);
 BENCHMARK_CAPTURE(read, cold_one_queue, false, 1, "*")->Apply(sizes);
 
 }  // namespace
+
+Totals read_queues(const Store& store, uint32_t queues, std::string_view tags) {
+  Totals totals;
+  for (uint32_t index = 0; index < queues; ++index) {
+    for (uint64_t offset = 0, end = 1; offset < end;) {
+      const Page page = must(store.read({"bench", index}, offset, {.tags = tags}));
+      for (const MessageView& message : page) totals.body_bytes += message.body().size();
+      totals.scanned += page.next_offset() - offset;
+      offset = page.next_offset();
+      end = page.end_offset();
+    }
+  }
+  return totals;
+}
+
 }  // namespace spool::bench

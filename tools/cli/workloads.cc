@@ -75,16 +75,6 @@ class Stopwatch {
   double cpu_start_ = cpu_seconds();
 };
 
-uint64_t anonymous_bytes() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  uint64_t kibibytes = 0;
-  while (status >> word && word != "RssAnon:") {
-  }
-  status >> kibibytes;
-  return kibibytes << 10;
-}
-
 std::unique_ptr<File> scratch_file(const Site& site, const std::string& directory, uint64_t bytes) {
   const std::string path = directory + "/raw";
   const auto fresh = must(system_disk().open(path, Disk::Open::create));
@@ -146,6 +136,16 @@ void commit_all(Store& store, const Load& load, const Messages& messages, uint64
 }  // namespace
 
 double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
+
+uint64_t anonymous_bytes() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  uint64_t kibibytes = 0;
+  while (status >> word && word != "RssAnon:") {
+  }
+  status >> kibibytes;
+  return kibibytes << 10;
+}
 
 double Measurement::percentile_us(double percent) const {
   if (latencies_us.empty()) return 0;

@@ -54,6 +54,8 @@ Measurement blocking(const Site& site, const Load& load, unsigned threads);
 // Creates the topic "bench" and commits the load to it. One message in a hundred is tagged "rare".
 void fill(Store& store, const Load& load);
 
+// Of the whole process.
 double cpu_seconds();
+uint64_t anonymous_bytes();
 
 }  // namespace spool::workloads
