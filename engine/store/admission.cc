@@ -65,10 +65,7 @@ class Rehearsal {
   Error missing(uint32_t topic, uint32_t queue) const {
     const Binding& binding = bindings_[topic];
     const std::string& name = batch_.topics[topic];
-    if (binding.deleted) {
-      return {Errc::invalid_argument,
-              concat("the batch uses topic ", quote(name), " after deleting it")};
-    }
+    if (binding.deleted) return just_deleted(name);
     return binding.id == 0 ? no_topic(name) : no_queue(name, queue, binding.queues);
   }
 
@@ -142,6 +139,11 @@ class Rehearsal {
 };
 
 }  // namespace
+
+Error just_deleted(std::string_view topic) {
+  return {Errc::invalid_argument,
+          concat("the batch uses topic ", quote(topic), " after deleting it")};
+}
 
 Result<std::optional<log::Location>> find_original(const State& state, const Submission& batch) {
   const auto* const known = batch.client.empty() ? nullptr : state.client(batch.client);

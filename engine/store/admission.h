@@ -31,4 +31,6 @@ Result<std::optional<log::Location>> find_original(const State& state, const Sub
 // one of the batch's records.
 Result<void> admit(State& state, const Submission& batch, std::span<Binding> bindings);
 
+Error just_deleted(std::string_view topic);
+
 }  // namespace spool::store

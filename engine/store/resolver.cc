@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "io/error.h"
+#include "store/admission.h"
 #include "store/checks.h"
 #include "store/timer_records.h"
 
@@ -33,6 +34,8 @@ class Resolver::Rewrite {
       const log::Record record(batch_.records.data() + at);
       const std::string_view bytes = batch_.records.substr(at, record.size());
       at += record.size();
+      if (record.type() == RecordType::create_topic) created_.insert(record.topic());
+      if (record.type() == RecordType::delete_topic) deleted_.insert(record.topic());
       if (record.type() == RecordType::cancel_timer) {
         SPOOL_TRY(cancel(record.change()));
       } else if (record.is_change() || !replace_duplicate(record, appends++)) {
@@ -102,6 +105,8 @@ class Resolver::Rewrite {
       return fail(Errc::invalid_argument, "the batch cancels the timer ", quote(wanted.name),
                   ", which it adds");
     }
+    if (deleted_.contains(wanted.topic)) return fail(just_deleted(batch_.topics[wanted.topic]));
+    if (topic == 0 && created_.contains(wanted.topic)) return {};
     if (topic == 0) return fail(no_topic(batch_.topics[wanted.topic]));
 
     const delay::Schedule& schedule = resolver_.ledger_.schedule();
@@ -127,6 +132,8 @@ class Resolver::Rewrite {
   const Submission& batch_;
   std::span<const uint32_t> topic_ids_;
   const Timestamp now_;
+  std::unordered_set<uint32_t> created_;  // So far, by the batch's topic index.
+  std::unordered_set<uint32_t> deleted_;
 };
 
 // A flight is dropped only once the ledger has it, so one or the other always does.
