@@ -145,8 +145,10 @@ Result<uint64_t> Releaser::release_some(uint64_t until_ms) {
   Resolver::Lock lock = resolver_.lock();
   SPOOL_ASSIGN(std::vector<delay::Entry> due,
                ledger_.schedule().front(until_ms, kMaxTimersPerBatch + set_aside_.size()));
-  std::erase_if(due,
-                [&](const delay::Entry& entry) { return set_aside_.contains(entry.key.position); });
+  // One that is not due stays even if set aside: it says when to look for those behind it.
+  std::erase_if(due, [&](const delay::Entry& entry) {
+    return entry.key.major <= until_ms && set_aside_.contains(entry.key.position);
+  });
   if (due.empty()) return UINT64_MAX;
   if (due.front().key.major > until_ms) return due.front().key.major;
   if (due.back().key.major > until_ms) due.pop_back();
