@@ -7,9 +7,10 @@ constexpr int64_t kWindowMs = std::chrono::milliseconds(kIdWindow).count();
 
 }  // namespace
 
+// The topic is hashed into the seeds, because short inputs collide under seeds that are close.
 std::pair<uint64_t, uint64_t> RecentIds::hashes(uint32_t topic, std::string_view id) const {
-  const uint64_t first = io::hash(id, store_id_ + topic);
-  return {first, io::hash(id, ~store_id_ * (uint64_t{topic} * 2 + 1))};
+  const std::string_view scope(reinterpret_cast<const char*>(&topic), sizeof topic);
+  return {io::hash(id, io::hash(scope, store_id_)), io::hash(id, io::hash(scope, ~store_id_))};
 }
 
 void RecentIds::push(const Entry& entry) {
