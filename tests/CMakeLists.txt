@@ -4,6 +4,8 @@ include(GoogleTest)
 set(cases
   broker/selector_test.cc
   index/reads_test.cc
+  delay/crash_test.cc
+  delay/timers_test.cc
   io/system_test.cc
   log/damage_test.cc
   log/faults_test.cc
