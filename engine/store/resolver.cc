@@ -166,6 +166,10 @@ Result<Sequencer::Accepted> Resolver::submit_endings(const Lock&, const Submissi
 }
 
 Result<Sequencer::Accepted> Resolver::submit(const Submission& batch, Sequencer::Caller caller) {
+  // The first outcome stands, though the batch might not resolve now as it did then.
+  if (!batch.client.empty() && sequencer_.repeats(batch)) {
+    return sequencer_.submit({.client = batch.client, .sequence = batch.sequence}, caller);
+  }
   const Lock held = lock();
   std::vector<uint32_t> topic_ids = sequencer_.topic_ids(batch.topics);
   Rewrite rewrite(*this, batch, topic_ids);

@@ -343,6 +343,18 @@ TEST_F(Ids, AnIdentifiedBatchRepeatedAfterAKillReturnsItsFirstReceiptAndCancelsN
   EXPECT_EQ(after(2s), (Strings{"old", "new"}));
 }
 
+TEST_F(Ids, AnIdentifiedCancelRepeatedAfterItsTopicIsDeletedReturnsItsFirstReceipt) {
+  must(store().append(q0, {.id = "id", .delay = 1s}));
+  Batch batch;
+  batch.identify("client", 1);
+  batch.cancel("t", "id");
+  must(store().commit(batch));
+  must(store().delete_topic("t"));
+  const Receipt again = must(store().commit(batch));
+  EXPECT_TRUE(again.duplicate);
+  EXPECT_EQ(again.cancelled, 1U);
+}
+
 TEST_F(Watch, TheLatestCallbackHearsOfMessagesTimersReleasesAndDeletionsButNotOfTheTable) {
   must(store().create_topic("other"));
   const auto heard = std::make_shared<Strings>();
