@@ -10,7 +10,8 @@ target_include_directories(spool_workloads PUBLIC ..)
 target_link_libraries(spool_workloads PUBLIC Spool::spool)
 
 add_executable(spool_cli
-  bench.cc command.cc input.cc interrupt.cc jsonl.cc main.cc output.cc produce.cc read.cc stats.cc
+  bench.cc command.cc config.cc consume.cc delay.cc dlq.cc feed.cc group.cc input.cc interrupt.cc
+  json.cc jsonl.cc listing.cc main.cc output.cc produce.cc read.cc shell.cc stats.cc times.cc
   topic.cc)
 set_target_properties(spool_cli PROPERTIES OUTPUT_NAME spool)
 target_compile_definitions(spool_cli PRIVATE SPOOL_VERSION="${PROJECT_VERSION}")

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <filesystem>
 #include <functional>
-#include <nlohmann/json.hpp>
 
 #include "cli/command.h"
 #include "cli/interrupt.h"
-#include "cli/output.h"
+#include "cli/listing.h"
 #include "cli/workloads.h"
 #include "spool/disk.h"
 #include "spool/testing.h"
@@ -86,7 +85,7 @@ std::vector<Row> plan(const workloads::Site& site, const BenchArguments& argumen
 
 void report(const std::vector<Row>& rows, const std::string& directory, const Stats& store,
             bool json) {
-  auto results = nlohmann::ordered_json::array();
+  std::vector<Json> results;
   std::vector<std::vector<std::string>> table{
       {"", "PER SECOND", "MiB/s", "OF DISK", "p50 us", "p99 us", "p99.9 us", "CPU"}};
   for (const Row& row : rows) {
@@ -98,28 +97,28 @@ void report(const std::vector<Row>& rows, const std::string& directory, const St
     const double rate = got.per_second(got.operations);
     const double bandwidth = got.per_second(got.disk_bytes) / kMiB;
     const double cpu = 100 * got.cpu_seconds / got.seconds;
-    results.push_back({{"name", row.name},
-                       {"per_second", rate},
-                       {"disk_mib_per_second", bandwidth},
-                       {"body_mib_per_second", got.per_second(got.body_bytes) / kMiB},
-                       {"percent_of_disk", percent},
-                       {"cpu_percent", cpu}});
+    Json::Fields fields{{"name", row.name},
+                        {"per_second", rate},
+                        {"disk_mib_per_second", bandwidth},
+                        {"body_mib_per_second", got.per_second(got.body_bytes) / kMiB},
+                        {"percent_of_disk", percent},
+                        {"cpu_percent", cpu}};
     table.push_back({row.name, fmt::format("{:.0f}", rate), fmt::format("{:.0f}", bandwidth),
                      &got == &limit ? "" : fmt::format("{:.0f}%", percent)});
     for (const auto& [name, rank] :
          {std::pair("p50_us", 50.0), {"p99_us", 99.0}, {"p999_us", 99.9}}) {
       const bool timed = !got.latencies_us.empty();
-      if (timed) results.back()[name] = got.percentile_us(rank);
+      if (timed) fields.emplace_back(name, got.percentile_us(rank));
       table.back().push_back(timed ? fmt::format("{:.0f}", got.percentile_us(rank)) : "");
     }
     table.back().push_back(fmt::format("{:.0f}%", cpu));
+    results.push_back(Json::object(fields));
   }
   if (json) {
-    const nlohmann::ordered_json all{{"directory", directory},
-                                     {"io", store.io},
-                                     {"direct_io", store.direct_io},
-                                     {"results", results}};
-    print(all.dump(-1, ' ', true, nlohmann::json::error_handler_t::replace) + '\n');
+    print_json(Json::object({{"directory", directory},
+                             {"io", store.io},
+                             {"direct_io", store.direct_io},
+                             {"results", Json::array(results)}}));
     return;
   }
   print(fmt::format("{}: {}, {}; medians of {} rounds\n\n", printable(directory), store.io,
@@ -133,6 +132,8 @@ void report(const std::vector<Row>& rows, const std::string& directory, const St
 }  // namespace
 
 void bench(const Globals& globals, const BenchArguments& arguments) {
+  if (arguments.bytes < uint64_t{1} << 20)
+    raise(Errc::invalid_argument, "--bytes must be at least 1MiB; less measures nothing");
   const workloads::Site site{existing_ancestor(globals.directory), globals.options,
                              interruption().get_token()};
   const Stats store = probe(site, arguments);

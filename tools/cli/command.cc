@@ -21,7 +21,7 @@ int exit_status(Errc code) {
   }
 }
 
-Store open_store(const Globals& globals, Create create) {
+Broker open_broker(const Globals& globals, Create create) {
   using namespace std::chrono_literals;
   Options options = globals.options;
   options.create = create == Create::yes;
@@ -34,13 +34,24 @@ Store open_store(const Globals& globals, Create create) {
   Clock& clock = system_clock();
   const Instant give_up = clock.deadline_after(2s);
   while (true) {
-    auto store = Store::open(globals.directory, options);
-    if (store || store.error().code != Errc::locked || clock.monotonic() >= give_up ||
+    auto broker = Broker::open(globals.directory, options);
+    if (broker || broker.error().code != Errc::locked || clock.monotonic() >= give_up ||
         interruption().stop_requested()) {
-      return must(std::move(store));
+      return must(std::move(broker));
     }
     clock.sleep_until(clock.deadline_after(5ms), interruption().get_token());
   }
+}
+
+bool belongs_to_a_group(const Topic& topic) {
+  return topic.name.starts_with("%RETRY%") || topic.name.starts_with("%DLQ%");
+}
+
+uint64_t offset_at(const Store& store, const Topic& topic, uint32_t queue, const Start& start) {
+  if (const auto* const time = std::get_if<Timestamp>(&start))
+    return must(store.seek(topic.queue(queue), *time));
+  const OffsetRange& offsets = topic.queues[queue];
+  return std::holds_alternative<Latest>(start) ? offsets.end : offsets.begin;
 }
 
 }  // namespace spool::cli

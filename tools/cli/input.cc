@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
-#include <sys/eventfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
@@ -30,12 +30,20 @@ constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
         fmt::format("{} is longer than the limit of {} bytes (see --max-body)", what, max_bytes));
 }
 
-// Readable once the command is interrupted.
-int interruption_descriptor() {
-  static const int descriptor = eventfd(0, EFD_CLOEXEC);
-  static const std::stop_callback ring(interruption().get_token(),
-                                       [] { eventfd_write(descriptor, 1); });
-  return descriptor;
+[[noreturn]] void line_too_long(size_t max_bytes, const LineOptions& options) {
+  if (!options.body_limit) too_long("the line", max_bytes);
+  raise(Errc::too_large,
+        fmt::format("the line is too long for a message within the body limit of {} bytes (see "
+                    "--max-body)",
+                    *options.body_limit));
+}
+
+// By its byte-order mark, or because every other byte is NUL.
+bool is_utf16(std::string_view line) {
+  if (line.starts_with("\xFF\xFE") || line.starts_with("\xFE\xFF")) return true;
+  const auto repeats = [](char a, char b) { return (a == '\0') == (b == '\0'); };
+  return line.find('\0') != std::string_view::npos &&
+         std::ranges::adjacent_find(line, repeats) == line.end();
 }
 
 }  // namespace
@@ -95,7 +103,7 @@ std::optional<std::string_view> Input::raw_line(size_t max_bytes, const LineOpti
   size_t length = pending().find('\n');
   while (length == std::string_view::npos) {
     const size_t searched = pending().size();
-    if (searched > max_bytes + kByteOrderMark.size() + 1) too_long("the line", max_bytes);
+    if (searched > max_bytes + kByteOrderMark.size() + 1) line_too_long(max_bytes, options);
     if (fill(options.before_waiting)) {
       length = pending().find('\n', searched);
       continue;
@@ -119,15 +127,14 @@ std::optional<std::string_view> Input::next_line(size_t max_bytes, const LineOpt
     ++line_number_;
     auto line = raw_line(max_bytes, options);
     if (!line) return std::nullopt;
-    if (line_number_ == 1) {
-      if (line->starts_with("\xFF\xFE") || line->starts_with("\xFE\xFF")) {
-        raise(Errc::invalid_argument,
-              "the input is UTF-16; convert it with iconv -f UTF-16 -t UTF-8");
-      }
-      if (line->starts_with(kByteOrderMark)) line->remove_prefix(kByteOrderMark.size());
+    if (!line->empty() && !std::exchange(seen_text_, true) && is_utf16(*line)) {
+      raise(Errc::invalid_argument,
+            "the input is UTF-16; convert it with iconv -f UTF-16 -t UTF-8");
     }
+    if (line_number_ == 1 && line->starts_with(kByteOrderMark))
+      line->remove_prefix(kByteOrderMark.size());
     if (line->ends_with('\r')) line->remove_suffix(1);
-    if (line->size() > max_bytes) too_long("the line", max_bytes);
+    if (line->size() > max_bytes) line_too_long(max_bytes, options);
     if (!line->empty() || options.keep_empty) return line;
   }
 }

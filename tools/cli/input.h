@@ -11,6 +11,9 @@ namespace spool::cli {
 struct LineOptions {
   bool keep_empty = false;
 
+  // The limit to name when a line is too long, if the line's own limit only derives from it.
+  std::optional<size_t> body_limit{};
+
   // Called before waiting for a slow pipe or for a person.
   std::function<void()> before_waiting{};
 };
@@ -32,7 +35,6 @@ class Input {
 
   // Of the line last returned or refused, from 1.
   uint64_t line_number() const { return line_number_; }
-  bool reached_end() const { return at_end_; }
   bool is_terminal() const;
 
   // How much has been read, if this is a regular file.
@@ -50,6 +52,7 @@ class Input {
   uint64_t read_bytes_ = 0;
   uint64_t line_number_ = 0;
   bool at_end_ = false;
+  bool seen_text_ = false;
 
   std::string buffer_;
   size_t begin_ = 0;

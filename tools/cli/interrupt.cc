@@ -1,6 +1,7 @@
 #include "cli/interrupt.h"
 
 #include <pthread.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -14,7 +15,15 @@ std::stop_source& interruption() {
   return *source;
 }
 
+int interruption_descriptor() {
+  static const int descriptor = eventfd(0, EFD_CLOEXEC);
+  static const std::stop_callback ring(interruption().get_token(),
+                                       [] { eventfd_write(descriptor, 1); });
+  return descriptor;
+}
+
 void watch_signals() {
+  (void)std::signal(SIGCHLD, SIG_DFL);  // If it came ignored, commands would leave no exit status.
   (void)std::signal(SIGPIPE, SIG_IGN);
   (void)std::signal(SIGXFSZ, SIG_IGN);
   sigset_t watched;

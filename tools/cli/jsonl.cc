@@ -8,21 +8,32 @@
 #include <array>
 #include <bitset>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "cli/command.h"
-#include "cli/output.h"
+#include "cli/json.h"
 
 namespace spool::cli {
 namespace {
 
 using simdjson::dom::element;
 
-// The last three are written with each message, and mean nothing on the way in.
-enum Field : size_t { kBody, kBase64, kTag, kKey, kLookupKeys, kProperties, kQueue };
-constexpr std::array<std::string_view, 10> kFields{"body",        "body_base64", "tag",   "key",
-                                                   "lookup_keys", "properties",  "queue", "topic",
-                                                   "offset",      "timestamp"};
+// Those after "queue" are written with messages, and mean nothing on the way in.
+enum Field : size_t {
+  kBody,
+  kBase64,
+  kTag,
+  kKey,
+  kId,
+  kDelay,
+  kDue,
+  kLookupKeys,
+  kProperties,
+  kQueue
+};
+constexpr std::array<std::string_view, 18> kFields{
+    "body",      "body_base64", "tag",        "key",   "id",       "delay",
+    "due",       "lookup_keys", "properties", "queue", "topic",    "offset",
+    "timestamp", "attempt",     "number",     "died",  "attempts", "error"};
 
 [[noreturn]] void bad(std::string why) { raise(Errc::invalid_argument, std::move(why)); }
 
@@ -39,27 +50,47 @@ std::string_view as_text(element value, std::string_view field) {
   return as<std::string_view>(value, field, "a string");
 }
 
-// `text` is UTF-8.
-void append_string(std::string& out, std::string_view text) {
-  unsigned special = 0;  // Summed without branches, so that the loop is vectorised.
-  for (const char c : text) {
-    special |= static_cast<unsigned>(static_cast<unsigned char>(c) < 0x20) |
-               static_cast<unsigned>(c == '"') | static_cast<unsigned>(c == '\\');
-  }
-  if (special != 0) {
-    out += nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-  } else {
-    out.append(1, '"').append(text) += '"';
-  }
-}
-
 void append_field(std::string& out, std::string_view lead, std::string_view text) {
-  append_string(out += lead, text);
+  append_json_string(out += lead, text);
 }
 
 void append_number(std::string& out, std::string_view lead, uint64_t number) {
   const fmt::format_int digits(number);
   out.append(lead).append(digits.data(), digits.size());
+}
+
+// Ends the object.
+void append_content(std::string& out, const auto& message) {
+  if (!message.tag().empty()) append_field(out, R"(,"tag":)", message.tag());
+  if (!message.key().empty()) append_field(out, R"(,"key":)", message.key());
+  if (!message.id().empty()) append_field(out, R"(,"id":)", message.id());
+  if (const auto keys = message.lookup_keys(); !keys.empty()) {
+    std::string_view lead = R"(,"lookup_keys":[)";
+    for (const std::string_view key : keys) append_field(out, std::exchange(lead, ","), key);
+    out += ']';
+  }
+  if (const auto properties = message.properties(); !properties.empty()) {
+    std::string_view lead = R"(,"properties":{)";
+    for (const auto& [name, value] : properties) {
+      append_field(out, std::exchange(lead, ","), name);
+      append_field(out, ":", value);
+    }
+    out += '}';
+  }
+  const std::string_view body = message.body();
+  if (simdjson::validate_utf8(body)) {
+    append_field(out, R"(,"body":)", body);
+  } else {
+    append_field(out, R"(,"body_base64":)", absl::Base64Escape({body.data(), body.size()}));
+  }
+  out += '}';
+}
+
+// A line's own timing replaces the command line's.
+void set_timing(Message& message, Duration delay, std::optional<Timestamp> due) {
+  message.delay = delay;
+  message.delay_level = 0;
+  message.due = due;
 }
 
 }  // namespace
@@ -93,6 +124,14 @@ void JsonlParser::Buffers::set(Field field, element value, Outgoing& into) {
     }
     case kTag: message.tag = as_text(value, name); break;
     case kKey: message.key = as_text(value, name); break;
+    case kId: message.id = as_text(value, name); break;
+    case kDelay:
+      set_timing(message,
+                 parse_duration("the delay",
+                                as<std::string_view>(value, name, R"(a string such as "90s")")),
+                 {});
+      break;
+    case kDue: set_timing(message, {}, parse_time("the due time", as_text(value, name))); break;
     case kLookupKeys:
       for (const element key : as<simdjson::dom::array>(value, name, "an array of strings")) {
         message.lookup_keys.push_back(as<std::string_view>(key, name, "an array of strings"));
@@ -101,6 +140,7 @@ void JsonlParser::Buffers::set(Field field, element value, Outgoing& into) {
     case kProperties:
       for (const auto [key, text] :
            as<simdjson::dom::object>(value, name, "an object of strings")) {
+        if (text.is_null()) continue;
         message.properties.push_back(
             {key, as<std::string_view>(text, key, "a string, as a property")});
       }
@@ -146,41 +186,43 @@ bool JsonlParser::parse(std::string_view line, Outgoing& into) {
     if (field <= kQueue) buffers_->set(static_cast<Field>(field), value, into);
   }
   if (seen[kBody] == seen[kBase64]) bad(R"(a message needs either "body" or "body_base64")");
+  if (seen[kDelay] && seen[kDue]) bad(R"(a message has "delay" or "due", not both)");
   return true;
 }
 
-void JsonlWriter::append(std::string& out, const Queue& queue, const MessageView& message) {
-  if (message.timestamp() != last_time_) {
-    last_time_ = message.timestamp();
-    last_time_text_ = time_text(last_time_);
+void JsonlWriter::append_origin(std::string& out, std::string_view topic, uint32_t queue,
+                                std::optional<uint64_t> offset, Timestamp time) {
+  if (time != last_time_) {
+    last_time_ = time;
+    last_time_text_ = time_text(time);
   }
-  append_field(out, R"({"topic":)", queue.topic);
-  append_number(out, R"(,"queue":)", queue.index);
-  append_number(out, R"(,"offset":)", message.offset());
+  append_field(out, R"({"topic":)", topic);
+  append_number(out, R"(,"queue":)", queue);
+  if (offset) append_number(out, R"(,"offset":)", *offset);
   append_field(out, R"(,"timestamp":)", last_time_text_);
-  if (!message.tag().empty()) append_field(out, R"(,"tag":)", message.tag());
-  if (!message.key().empty()) append_field(out, R"(,"key":)", message.key());
+}
 
-  if (const auto keys = message.lookup_keys(); !keys.empty()) {
-    std::string_view lead = R"(,"lookup_keys":[)";
-    for (const std::string_view key : keys) append_field(out, std::exchange(lead, ","), key);
-    out += ']';
-  }
-  if (const auto properties = message.properties(); !properties.empty()) {
-    std::string_view lead = R"(,"properties":{)";
-    for (const auto& [name, value] : properties) {
-      append_field(out, std::exchange(lead, ","), name);
-      append_field(out, ":", value);
-    }
-    out += '}';
-  }
-  const std::string_view body = message.body();
-  if (simdjson::validate_utf8(body)) {
-    append_field(out, R"(,"body":)", body);
-  } else {
-    append_field(out, R"(,"body_base64":)", absl::Base64Escape({body.data(), body.size()}));
-  }
-  out += "}\n";
+void JsonlWriter::append(std::string& out, const MessageView& message, std::string_view topic) {
+  const std::optional<Timestamp> due = message.due();
+  append_origin(out, topic, message.queue(), due ? std::nullopt : std::optional(message.offset()),
+                message.timestamp());
+  if (due) append_field(out, R"(,"due":)", time_text(*due));
+  append_content(out, message);
+}
+
+void JsonlWriter::append(std::string& out, const Delivery& delivery) {
+  append_origin(out, delivery.topic(), delivery.queue(), delivery.offset(), delivery.timestamp());
+  append_number(out, R"(,"attempt":)", delivery.attempt());
+  append_content(out, delivery);
+}
+
+void JsonlWriter::append(std::string& out, const DeadLetter& letter) {
+  append_origin(out, letter.topic(), letter.queue(), letter.offset(), letter.timestamp());
+  append_number(out, R"(,"number":)", letter.number());
+  append_field(out, R"(,"died":)", time_text(letter.died()));
+  append_number(out, R"(,"attempts":)", letter.attempts());
+  out.append(R"(,"error":)") += Json(letter.error()).text();  // It may not be UTF-8.
+  append_content(out, letter);
 }
 
 }  // namespace spool::cli

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "spool/message.h"
+#include "spool/delivery.h"
 
 namespace spool::cli {
 
@@ -35,11 +35,17 @@ class JsonlParser {
   std::unique_ptr<Buffers> buffers_;
 };
 
+// Appends one object, without a newline.
 class JsonlWriter {
  public:
-  void append(std::string& out, const Queue& queue, const MessageView& message);
+  void append(std::string& out, const MessageView& message, std::string_view topic);  // Or a timer.
+  void append(std::string& out, const Delivery& delivery);
+  void append(std::string& out, const DeadLetter& letter);
 
  private:
+  void append_origin(std::string& out, std::string_view topic, uint32_t queue,
+                     std::optional<uint64_t> offset, Timestamp time);
+
   // Neighbours mostly share a timestamp, and formatting one is slow.
   Timestamp last_time_ = Timestamp::min();
   std::string last_time_text_;

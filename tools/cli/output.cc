@@ -1,17 +1,20 @@
 #include "cli/output.h"
 
-#include <absl/time/time.h>
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <system_error>
 
 #include "cli/command.h"
 #include "cli/input.h"
+#include "cli/interrupt.h"
 
 namespace spool::cli {
 namespace {
@@ -29,6 +32,23 @@ size_t display_width(std::string_view text) {
 
 }  // namespace
 
+void reserve_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // It gets the lowest free number, and is open the wrong way round.
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
+}
+
+bool output_is_terminal() {
+  static const bool terminal = isatty(STDOUT_FILENO) != 0;
+  return terminal;
+}
+
+bool output_is_closed() {
+  pollfd output{STDOUT_FILENO, 0, 0};
+  return poll(&output, 1, 0) > 0;
+}
+
 void print(std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t wrote = write(STDOUT_FILENO, bytes.data(), bytes.size());
@@ -43,6 +63,28 @@ void print(std::string_view bytes) {
       raise(Errc::io, "cannot write to standard output: " + std::generic_category().message(errno));
     }
   }
+}
+
+size_t output_piece_bytes() {
+  static const size_t bytes = [] {
+    struct stat status{};
+    const bool file = fstat(STDOUT_FILENO, &status) == 0 && S_ISREG(status.st_mode);
+    return file ? kPrintBytes : size_t{PIPE_BUF};
+  }();
+  return bytes;
+}
+
+bool print_unless_stuck(std::string_view bytes) {
+  constexpr int kGraceMs = 500;
+  for (size_t at = 0; at < bytes.size(); at += output_piece_bytes()) {
+    std::array<pollfd, 2> watched{
+        {{STDOUT_FILENO, POLLOUT, 0}, {interruption_descriptor(), POLLIN, 0}}};
+    while (poll(watched.data(), watched.size(), -1) < 0 && errno == EINTR) {
+    }
+    if (watched[0].revents == 0 && poll(watched.data(), 1, kGraceMs) == 0) return false;
+    print(bytes.substr(at, output_piece_bytes()));
+  }
+  return true;
 }
 
 void Printer::print_if_full() {
@@ -64,6 +106,17 @@ std::string printable(std::string_view text) {
     if (plain == text.size()) return shown;
     shown += text[plain];
     text.remove_prefix(plain + 1);
+  }
+}
+
+void escape_lines(std::string& text, size_t begin) {
+  const std::string added = text.substr(begin);
+  text.resize(begin);
+  for (size_t at = 0; at < added.size();) {
+    const size_t end = std::min(added.find('\n', at), added.size());
+    text += printable(std::string_view(added).substr(at, end - at));
+    if (end < added.size()) text += '\n';
+    at = end + 1;
   }
 }
 
@@ -117,12 +170,6 @@ std::string size_text(uint64_t bytes) {
   size_t unit = 0;
   for (; value >= 1024 && unit + 1 < kUnits.size(); ++unit) value /= 1024;
   return fmt::format("{:.4g} {}", value, kUnits.at(unit));
-}
-
-std::string time_text(Timestamp time) {
-  return absl::FormatTime("%Y-%m-%dT%H:%M:%E3SZ",
-                          absl::FromUnixMillis(time.time_since_epoch().count()),
-                          absl::UTCTimeZone());
 }
 
 Progress::Progress(bool wanted)

@@ -16,8 +16,21 @@ namespace spool::cli {
 // Thrown when whoever was reading standard output has gone.
 struct ClosedPipe : std::exception {};
 
+// Call before anything is opened. A standard stream that is closed stays unusable, but no file can
+// take its number and be written to by mistake.
+void reserve_standard_streams();
+
+bool output_is_terminal();
+bool output_is_closed();  // By its reader.
+
 // Writes all of it to standard output.
 void print(std::string_view bytes);
+
+// The same, but false if the command is interrupted and the reader has stopped taking any.
+bool print_unless_stuck(std::string_view bytes);
+
+// How much that writes at a time. A pipe takes so much whole or not at all.
+size_t output_piece_bytes();
 
 // Collects output, and prints it in large pieces.
 class Printer {
@@ -33,6 +46,10 @@ class Printer {
 // The text, with anything escaped that a terminal would act on or could not show. Tabs stay.
 std::string printable(std::string_view text);
 
+// The same in place, for the lines from `begin` on. Anyone may have written a message, so it must
+// not be able to drive the terminal.
+void escape_lines(std::string& text, size_t begin);
+
 // A line on standard error: always, or only if that is a terminal.
 void complain(std::string_view text);
 void remark(std::string_view text);
@@ -46,7 +63,6 @@ void print_table(const std::vector<std::vector<std::string>>& rows, Align align 
 
 std::string count_of(uint64_t count, std::string_view noun);  // "1 queue", "4 queues"
 std::string size_text(uint64_t bytes);                        // "1.5 MiB"
-std::string time_text(Timestamp time);                        // RFC 3339, in UTC.
 
 // One line on standard error that is redrawn during a long job, on a terminal only.
 class Progress {

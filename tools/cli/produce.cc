@@ -1,7 +1,8 @@
 #include <fmt/compile.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
+#include <algorithm>
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
 
@@ -22,22 +23,18 @@ constexpr size_t kMaxUnsettledBatches = 256;
 // Sends messages in pipelined batches, and counts and reports those that are committed.
 class Sender {
  public:
-  Sender(Store& store, const Topic& topic, bool print_acks)
-      : store_(store),
-        queue_{topic.name, 0},
-        queues_(static_cast<uint32_t>(topic.queues.size())),
-        batch_bytes_(std::min(kBatchBytes, store.limits().max_batch_bytes)),
-        print_acks_(print_acks) {
-    // Carries on where the last run stopped, or runs of one message would all fill queue 0.
-    uint64_t messages = 0;
-    for (const OffsetRange& offsets : topic.queues) messages += offsets.end;
-    next_queue_ = static_cast<uint32_t>(messages % queues_);
-  }
+  Sender(Broker& broker, std::string topic, bool print_acks)
+      : broker_(broker),
+        topic_(std::move(topic)),
+        batch_bytes_(std::min(kBatchBytes, broker.store().limits().max_batch_bytes)),
+        print_acks_(print_acks),
+        batch_(broker.outbox()) {}
   Sender(const Sender&) = delete;
   Sender& operator=(const Sender&) = delete;
   ~Sender() { await_unsettled(0); }
 
   // Returns whether it began a new batch. `source_bytes` is the size of the message's line.
+  // A bad message is refused here, alone, so it cannot fail the batch of those before it.
   bool add(const Outgoing& outgoing, size_t source_bytes) {
     const Message& message = outgoing.message;
     constexpr size_t kHeaderBytes = 64;
@@ -45,16 +42,7 @@ class Sender {
         batch_.bytes() + source_bytes + message.tag.size() + message.key.size() + kHeaderBytes >
         batch_bytes_;
     if (full) send();
-    if (outgoing.queue) {
-      queue_.index = *outgoing.queue;
-    } else if (!message.key.empty()) {
-      queue_.index = queue_for_key(message.key, queues_);
-    } else {
-      queue_.index = next_queue_;
-      if (++next_queue_ == queues_) next_queue_ = 0;
-    }
-    batch_.append(queue_, message);
-    if (print_acks_) batch_queues_.push_back(queue_.index);
+    must(batch_.send(topic_, message, outgoing.queue ? Route(ToQueue{*outgoing.queue}) : Route()));
     return full;
   }
 
@@ -62,7 +50,7 @@ class Sender {
   void send() {
     if (batch_.messages() == 0) return;
     await_unsettled(kMaxUnsettledBatches - 1);
-    auto ticket = refused_ ? tl::make_unexpected(*refused_) : store_.commit_async(batch_);
+    auto ticket = refused_ ? tl::make_unexpected(*refused_) : broker_.commit_async(batch_);
     batch_.clear();
     if (!ticket) {
       refused_ = ticket.error();
@@ -72,8 +60,7 @@ class Sender {
     std::unique_lock lock(mutex_);
     ++unsettled_;
     lock.unlock();
-    std::move(*ticket).then([this, queues = std::exchange(batch_queues_, {})](
-                                const Result<Receipt>& receipt) { settle(receipt, queues); });
+    std::move(*ticket).then([this](const Result<Receipt>& receipt) { settle(receipt); });
   }
 
   std::optional<Error> finish() {
@@ -83,6 +70,7 @@ class Sender {
   }
 
   uint64_t stored() const { return stored_; }
+  uint64_t duplicates() const { return duplicates_; }
 
  private:
   void await_unsettled(size_t at_most) {
@@ -91,27 +79,36 @@ class Sender {
   }
 
   // On the store's callback thread, in the order sent.
-  void settle(const Result<Receipt>& receipt, const std::vector<uint32_t>& queues) {
-    if (receipt) stored_ += receipt->messages.size();
+  void settle(const Result<Receipt>& receipt) {
+    if (receipt) {
+      const auto duplicates =
+          static_cast<uint64_t>(std::ranges::count(receipt->messages, true, &Placement::duplicate));
+      duplicates_ += duplicates;
+      stored_ += receipt->messages.size() - duplicates;
+    }
     if (!receipt && (!failure_ || failure_->code != Errc::outcome_unknown))
       failure_ = receipt.error();
-    if (!failure_ && print_acks_) failure_ = print_acks(*receipt, queues);
+    if (!failure_ && print_acks_) failure_ = print_acks(*receipt);
     if (failure_) interruption().request_stop();
     const std::lock_guard lock(mutex_);
     --unsettled_;
     settled_.notify_all();
   }
 
-  static std::optional<Error> print_acks(const Receipt& receipt,
-                                         const std::vector<uint32_t>& queues) {
+  static std::optional<Error> print_acks(const Receipt& receipt) {
     fmt::memory_buffer lines;
-    for (size_t i = 0; i < queues.size(); ++i) {
-      fmt::format_to(fmt::appender(lines), FMT_COMPILE("{} {}\n"), queues[i],
-                     receipt.messages[i].offset);
+    for (const Placement& placed : receipt.messages) {
+      const std::string_view end = placed.duplicate ? " duplicate\n" : "\n";
+      if (placed.due) {
+        fmt::format_to(fmt::appender(lines), "{} {}{}", placed.queue, time_text(*placed.due), end);
+      } else {
+        fmt::format_to(fmt::appender(lines), FMT_COMPILE("{} {}{}"), placed.queue, placed.offset,
+                       end);
+      }
     }
     try {
-      print({lines.data(), lines.size()});
-      return std::nullopt;
+      if (print_unless_stuck({lines.data(), lines.size()})) return std::nullopt;
+      return Error{Errc::cancelled, "interrupted"};
     } catch (const ClosedPipe&) {
       return Error{Errc::io, "nobody is reading the acknowledgements"};
     } catch (const Exception& failure) {
@@ -119,17 +116,15 @@ class Sender {
     }
   }
 
-  Store& store_;
-  Queue queue_;
-  const uint32_t queues_;
+  Broker& broker_;
+  const std::string topic_;
   const size_t batch_bytes_;
   const bool print_acks_;
-  uint32_t next_queue_ = 0;
-  Batch batch_;
-  std::vector<uint32_t> batch_queues_;
+  Outbox batch_;
   std::optional<Error> refused_;  // Nothing may follow a batch that was not stored.
 
   std::atomic<uint64_t> stored_{0};
+  std::atomic<uint64_t> duplicates_{0};
   std::optional<Error> failure_;  // The callbacks' alone, until all have run.
   std::mutex mutex_;
   std::condition_variable settled_;
@@ -138,8 +133,40 @@ class Sender {
 
 void check_queue(const std::string& topic, size_t queues, std::optional<uint32_t> queue) {
   if (!queue || *queue < queues) return;
-  raise(Errc::not_found, fmt::format("topic \"{}\" has no queue {}; its queues are 0 to {}", topic,
-                                     *queue, queues - 1));
+  raise(
+      Errc::not_found,
+      fmt::format(
+          R"(topic "{0}" has no queue {1}; its queues are 0 to {2} ("spool topic create )"
+          R"(--queues {3}" makes a topic with more, and "spool topic set --queues {3}" grows one))",
+          topic, *queue, queues - 1, uint64_t{*queue} + 1));
+}
+
+// Refuses bad options before the topic is created.
+Outgoing checked_defaults(const Store& store, const ProduceArguments& arguments) {
+  Outgoing defaults{{.tag = arguments.tag,
+                     .key = arguments.key,
+                     .delay = arguments.delay,
+                     .delay_level = arguments.delay_level.value_or(0),
+                     .due = arguments.due},
+                    arguments.queue};
+  must(store.check(defaults.message));
+  // The store tests a level only at the commit.
+  const size_t levels = must(store.delay_levels()).size();
+  if (const auto level = arguments.delay_level; level && (*level == 0 || *level > levels)) {
+    raise(Errc::invalid_argument,
+          fmt::format("there is no delay level {}; the levels are 1 to {}", *level, levels));
+  }
+  const auto existing = store.topic(arguments.topic, Store::Due::as_they_are);
+  check_queue(arguments.topic, existing ? existing->queues.size() : kDefaultQueues,
+              arguments.queue);
+  return defaults;
+}
+
+Broker open_unless_interrupted(const Globals& globals) try {
+  return open_broker(globals, Create::yes);
+} catch (const Exception&) {
+  if (interruption().stop_requested()) raise(Errc::cancelled, "interrupted; 0 messages stored");
+  throw;
 }
 
 void send_lines(const Store& store, const Topic& topic, const Outgoing& defaults, Format format,
@@ -147,14 +174,15 @@ void send_lines(const Store& store, const Topic& topic, const Outgoing& defaults
   const size_t max_body_bytes = store.limits().max_body_bytes;
   const size_t max_line_bytes =
       format == Format::jsonl ? JsonlParser::max_line_bytes(max_body_bytes) : max_body_bytes;
-  const LineOptions options{.before_waiting = [&sender] { sender.send(); }};
+  const LineOptions options{
+      .body_limit = format == Format::jsonl ? std::optional(max_body_bytes) : std::nullopt,
+      .before_waiting = [&sender] { sender.send(); }};
   JsonlParser parser;
   Outgoing next = defaults;
   while (const auto line = input.next_line(max_line_bytes, options)) {
     if (format == Format::jsonl) {
       next = defaults;
       if (!parser.parse(*line, next)) continue;
-      must(store.check(next.message));
       check_queue(topic.name, topic.queues.size(), next.queue);
     } else {
       next.message.body = *line;
@@ -168,30 +196,27 @@ void send_lines(const Store& store, const Topic& topic, const Outgoing& defaults
 }  // namespace
 
 void produce(const Globals& globals, const ProduceArguments& arguments) {
-  Input input(arguments.file);
-  Store store = open_store(globals, Create::yes);
-  Outgoing defaults{{.tag = arguments.tag, .key = arguments.key}, arguments.queue};
-  must(store.check(defaults.message));
-  const auto existing = store.topic(arguments.topic);
-  check_queue(arguments.topic, existing ? existing->queues.size() : kDefaultQueues,
-              arguments.queue);
-  const Topic topic = must(store.create_topic(arguments.topic));
+  if (arguments.files.size() > 1) {
+    raise(Errc::invalid_argument,
+          fmt::format("produce takes one file, not {}; run it for each, or join them with cat",
+                      arguments.files.size()));
+  }
+  Input input(arguments.files.empty() ? "-" : arguments.files.front());
+  Broker broker = open_unless_interrupted(globals);
+  const Store& store = broker.store();
+  Outgoing defaults = checked_defaults(store, arguments);
+  const Topic topic = must(broker.create_topic(arguments.topic));
 
-  Sender sender(store, topic, arguments.print_acks);
+  Sender sender(broker, topic.name, arguments.print_acks);
   std::optional<Error> problem;
-  bool cut_short = false;
   try {
     if (arguments.format == Format::raw) {
       const auto body = input.all(store.limits().max_body_bytes);
       defaults.message.body = body.value_or("");
       if (body) sender.add(defaults, body->size());
-      cut_short = !body;
     } else {
-      Progress progress(!input.is_terminal() &&
-                        !(arguments.print_acks && isatty(STDOUT_FILENO) != 0));
+      Progress progress(!input.is_terminal() && !(arguments.print_acks && output_is_terminal()));
       send_lines(store, topic, defaults, arguments.format, input, sender, progress);
-      // A stream has no end that it could have fallen short of.
-      cut_short = input.fraction() && interruption().stop_requested();
     }
   } catch (const Exception& bad_input) {
     problem = bad_input.error();
@@ -199,17 +224,23 @@ void produce(const Globals& globals, const ProduceArguments& arguments) {
       problem->message = fmt::format("line {}: {}", input.line_number(), problem->message);
     }
   }
+  const bool interrupted = interruption().stop_requested();
   if (auto failure = sender.finish()) problem = std::move(failure);
-  if (!problem && cut_short) problem = Error{Errc::cancelled, "interrupted"};
+  // At a terminal, Ctrl-C is one way to say that there is no more.
+  if (!problem && interrupted && !input.is_terminal())
+    problem = Error{Errc::cancelled, "interrupted"};
 
-  const std::string stored = count_of(sender.stored(), "message");
+  std::string stored = count_of(sender.stored(), "message") + " stored";
+  if (sender.duplicates() != 0)
+    stored += fmt::format(" and {} left out", count_of(sender.duplicates(), "duplicate"));
   if (problem) {
     raise(problem->code,
-          fmt::format("{}; {}{} stored", problem->message,
+          fmt::format("{}; {}{}", problem->message,
                       problem->code == Errc::outcome_unknown ? "at least " : "", stored));
   }
-  must(store.close());
-  remark(fmt::format("{} stored in topic \"{}\"", stored, topic.name));
+  must(broker.close());
+  if (interrupted) return complain("interrupted; " + stored);
+  remark(fmt::format("topic \"{}\": {}", topic.name, stored));
 }
 
 }  // namespace spool::cli

@@ -1,7 +1,3 @@
-#include <absl/time/time.h>
-#include <fmt/format.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <charconv>
 #include <queue>
@@ -9,44 +5,29 @@
 
 #include "cli/command.h"
 #include "cli/interrupt.h"
-#include "cli/jsonl.h"
-#include "cli/output.h"
+#include "cli/listing.h"
+#include "spool/selector.h"
 
 namespace spool::cli {
 namespace {
 
-struct Latest {};
-using Start = std::variant<uint64_t, Timestamp, Latest>;
+using From = std::variant<uint64_t, Start>;
 
-Start parse_start(const std::string& text) {
-  if (text == "earliest") return uint64_t{0};
-  if (text == "latest") return Latest{};
+From parse_from(const std::string& text) {
   uint64_t offset = 0;
   const char* const end = text.data() + text.size();
   const auto parsed = std::from_chars(text.data(), end, offset);
   if (parsed.ec == std::errc() && parsed.ptr == end) return offset;
-
-  std::string rfc3339 = text;
-  constexpr size_t kDateLength = 10;
-  if (text.size() > kDateLength && text[kDateLength] == ' ') rfc3339[kDateLength] = 'T';
-  absl::Time time;
-  if (!absl::ParseTime(absl::RFC3339_full, rfc3339, &time, nullptr)) {
-    raise(Errc::invalid_argument,
-          fmt::format("--from \"{}\" is not earliest, latest, an offset, or a time with its zone "
-                      "such as 2027-01-31T09:00:00Z",
-                      text));
-  }
-  const absl::Duration rounded = absl::Ceil(time - absl::UnixEpoch(), absl::Milliseconds(1));
-  return Timestamp(std::chrono::milliseconds(absl::ToInt64Milliseconds(rounded)));
+  return parse_start("--from", text);
 }
 
 std::vector<QueueOffset> starting_points(const Store& store, const ReadArguments& arguments,
-                                         const Start& start) {
+                                         const From& from) {
   const Topic topic = must(store.topic(arguments.topic));
   // An offset need be within only the longest queue; the others then have nothing to show.
   const auto longest = std::ranges::max_element(topic.queues, {}, &OffsetRange::end);
   const Queue probe = topic.queue(arguments.queue.value_or(longest - topic.queues.begin()));
-  const auto* const offset = std::get_if<uint64_t>(&start);
+  const auto* const offset = std::get_if<uint64_t>(&from);
   const auto tried = store.read(probe, offset != nullptr ? *offset : 0,
                                 {.tags = arguments.tags, .max_messages = 1});
   // Damage is reported when the read comes to it.
@@ -55,11 +36,9 @@ std::vector<QueueOffset> starting_points(const Store& store, const ReadArguments
   std::vector<QueueOffset> points;
   for (uint32_t index = 0; index < topic.queues.size(); ++index) {
     if (arguments.queue.value_or(index) != index) continue;
-    QueueOffset point{topic.queue(index), topic.queues[index].end};
-    if (offset != nullptr) point.offset = std::min(*offset, point.offset);
-    if (const auto* time = std::get_if<Timestamp>(&start))
-      point.offset = must(store.seek(point.queue, *time));
-    points.push_back(std::move(point));
+    points.push_back({topic.queue(index),
+                      offset != nullptr ? std::min(*offset, topic.queues[index].end)
+                                        : offset_at(store, topic, index, std::get<Start>(from))});
   }
   return points;
 }
@@ -93,8 +72,6 @@ class Merge {
     return &last_->page[last_->index];
   }
 
-  const Queue& queue() const { return last_->point->queue; }
-
  private:
   struct Lane {
     QueueOffset* point;
@@ -124,53 +101,17 @@ class Merge {
   Lane* last_ = nullptr;
 };
 
-class MessagePrinter {
- public:
-  explicit MessagePrinter(Format format) : format_(format) {}
-
-  void add(const Queue& queue, const MessageView& message) {
-    std::string& out = printer_.text();
-    const size_t begin = out.size();
-    if (format_ == Format::jsonl) {
-      jsonl_.append(out, queue, message);
-    } else {
-      out += message.body();
-      if (format_ == Format::lines) out += '\n';
-    }
-    if (terminal_) escape_from(begin);
-    printer_.print_if_full();
-  }
-
-  void flush() { printer_.print_all(); }
-
- private:
-  // Anyone may have written the message, so it must not be able to drive the terminal.
-  void escape_from(size_t begin) {
-    std::string& out = printer_.text();
-    const std::string added = out.substr(begin);
-    out.resize(begin);
-    for (size_t at = 0; at < added.size();) {
-      const size_t end = std::min(added.find('\n', at), added.size());
-      out += printable(std::string_view(added).substr(at, end - at));
-      if (end < added.size()) out += '\n';
-      at = end + 1;
-    }
-  }
-
-  const Format format_;
-  const bool terminal_ = isatty(STDOUT_FILENO) != 0;
-  Printer printer_;
-  JsonlWriter jsonl_;
-};
-
 }  // namespace
 
 void read(const Globals& globals, const ReadArguments& arguments) {
-  const Start start = parse_start(arguments.from);
-  const Store store = open_store(globals, Create::no);
-  std::vector<QueueOffset> points = starting_points(store, arguments, start);
+  const From from = parse_from(arguments.from);
+  const Selector where = must(Selector::parse(arguments.where));
+  const Broker broker = open_broker(globals, Create::no);
+  const Store& store = broker.store();
+  std::vector<QueueOffset> points = starting_points(store, arguments, from);
   const std::stop_token stop = interruption().get_token();
-  MessagePrinter printer(arguments.format);
+  MessageFormatter formatter(arguments.format);
+  Printer printer;
   try {
     for (uint64_t left = arguments.max; left > 0 && !stop.stop_requested();) {
       const Topic topic = must(store.topic(arguments.topic));
@@ -178,17 +119,20 @@ void read(const Globals& globals, const ReadArguments& arguments) {
         points.push_back({topic.queue(static_cast<uint32_t>(points.size())), 0});
       }
       Merge merge(store, topic, points, arguments.tags);
-      for (; left > 0 && !stop.stop_requested(); --left) {
+      while (left > 0 && !stop.stop_requested()) {
         const MessageView* const message = merge.next();
         if (message == nullptr) break;
-        printer.add(merge.queue(), *message);
+        if (!where.matches(*message)) continue;
+        formatter.append(printer.text(), *message, topic.name);
+        printer.print_if_full();
+        --left;
       }
-      printer.flush();
+      printer.print_all();
       if (!arguments.follow || left == 0) return;
       must(store.wait(points, kForever, stop));
     }
   } catch (const Exception& failure) {
-    printer.flush();
+    printer.print_all();
     if (failure.error().code != Errc::cancelled) throw;
   }
 }
