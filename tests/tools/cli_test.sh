@@ -1,33 +1,8 @@
 #!/usr/bin/env bash
-# Tests of the spool command and the examples. usage: cli_test.sh BIN-DIR SOURCE-DIR TEST
-set -euo pipefail
-shopt -s inherit_errexit
-PATH=$1:$PATH
+# Tests of produce, read, topic, stats and bench, and of the examples.
+# shellcheck source=tests/tools/common.sh
+source "$2/tests/tools/common.sh"
 source_dir=$2
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-cd "$work"
-unset SPOOL_DIR
-
-fail() {
-  echo "line ${BASH_LINENO[1]}: $*" >&2
-  exit 1
-}
-same() { [[ $1 == "$2" ]] || fail "got <$1>, wanted <$2>"; }
-has() { [[ $1 == *"$2"* ]] || fail "<$1> lacks <$2>"; }
-
-# refused STATUS TEXT COMMAND...
-refused() {
-  local status=0
-  "${@:3}" >out 2>err || status=$?
-  [[ $status == "$1" && $(<err) == *"$2"* ]] || fail "status $status, said <$(<err)>"
-}
-
-bodies() { spool read "$@" | paste -sd,; }
-untimed() { spool read "$@" --format jsonl | sed -E 's/"timestamp":"[0-9T:.-]{23}Z",//'; }
-
-# Runs a command line on a pseudo-terminal.
-on_terminal() { script --quiet --return --command "$1" /dev/null; }
 
 test_lines_come_back_in_order_on_every_back_end_and_after_a_rebuild() {
   seq -f 'line %.0f' 30000 >input
@@ -44,12 +19,16 @@ test_lines_come_back_in_order_on_every_back_end_and_after_a_rebuild() {
 test_files_as_people_save_them_give_the_same_messages() {
   printf '\xef\xbb\xbfa\r\n\r\n\nb c\r\nd' | spool produce lines
   same "$(bodies lines)" 'a,b c,d'
-  printf '\xef\xbb\xbf{"body":"a"}\r\n \r\n\n {"tag":null, "queue":1.0, "body":"b"}' | spool produce json --format jsonl
-  same "$(bodies json)" 'a,b'
+  printf '\xef\xbb\xbf{"body":"a"}\r\n \r\n\n {"tag":null, "properties":{"p":null}, "attempt":3, "queue":1.0, "body":"b"}' | spool produce json --format jsonl
+  same "$(bodies json --where 'p IS NULL')" 'a,b'
 }
 
 test_other_encodings_and_line_ends_are_named() {
   printf '\xff\xfea\0\n\0' | refused 2 'UTF-16' spool produce t
+  for text in 'a\0b\0\r\0\n\0' '\0a\0b\0\n' '\n\0a\0\n\0'; do
+    printf %b "$text" | refused 2 'UTF-16' spool produce t
+  done
+  printf 'a\0\0b\n' | spool produce binary
   printf 'a\rb\r' | refused 2 'lone CR' spool produce t
   same "$(bodies t)" ''
 }
@@ -63,12 +42,12 @@ test_raw_keeps_every_byte() {
 
 test_jsonl_output_is_valid_input() {
   cat >input <<'JSON'
-{"body":"é \"q\"\n\u0001","tag":"a","key":"k","lookup_keys":["x","y"],"properties":{"p":"1","q":""},"queue":3}
+{"body":"é \"q\"\n\u0001","tag":"a","key":"k","id":"i","lookup_keys":["x","y"],"properties":{"p":"1","q":""},"queue":3}
 {"body_base64":"/wA=","queue":1}
 {"body":"","queue":1}
 JSON
   spool produce t input --format jsonl --tag default
-  same "$(untimed t)" '{"topic":"t","queue":3,"offset":0,"tag":"a","key":"k","lookup_keys":["x","y"],"properties":{"p":"1","q":""},"body":"é \"q\"\n\u0001"}
+  same "$(untimed t)" '{"topic":"t","queue":3,"offset":0,"tag":"a","key":"k","id":"i","lookup_keys":["x","y"],"properties":{"p":"1","q":""},"body":"é \"q\"\n\u0001"}
 {"topic":"t","queue":1,"offset":0,"tag":"default","body_base64":"/wA="}
 {"topic":"t","queue":1,"offset":1,"tag":"default","body":""}'
   spool read t --format jsonl | spool --dir copy produce t --format jsonl
@@ -95,15 +74,19 @@ test_a_bad_line_stores_exactly_the_lines_before_it() {
 {"body":"x","queue":-1}	"queue" must be a whole number
 {"body":"x","properties":{"n":1}}	"n" must be a string
 {"body":"x","tag":"a|b"}	no filter could select the tag
+{"body":"x","delay":90}	"delay" must be a string such as
+{"body":"x","delay":"soon"}	the delay "soon" is not a duration
+{"body":"x","delay":"99999d"}	a delay is from 0 to
+{"body":"x","delay":"1s","due":"2999-01-01T00:00:00Z"}	a message has "delay" or "due"
 CASES
-  same "$number" 12
+  same "$number" 16
 }
 
 test_an_endless_line_is_refused_at_the_limit() {
   refused 2 'line 2: the line is longer than the limit of 4194304 bytes' \
     spool produce t <(echo first && cat /dev/zero)
   same "$(bodies t)" first
-  refused 2 'longer than the limit' spool produce t /dev/zero --format jsonl
+  refused 2 'the body limit of 4194304 bytes' spool produce t /dev/zero --format jsonl
   refused 2 'longer than the limit' spool produce t /dev/zero --format raw
 }
 
@@ -122,9 +105,9 @@ test_acks_name_each_message_in_input_order() {
   same "$(seq 50 | spool produce keyed --key k --print-acks | cut -d' ' -f1 | uniq | wc -l)" 1
 }
 
-test_a_slow_pipe_is_acknowledged_line_by_line_and_a_signal_ends_it_cleanly() {
+test_a_slow_pipe_is_acknowledged_line_by_line_and_a_signal_tells_the_count() {
   mkfifo lines acks
-  spool produce t --print-acks <lines >acks &
+  spool produce t --print-acks <lines >acks 2>said &
   exec 3>lines 4<acks
   echo one >&3
   read -r ack <&4
@@ -134,8 +117,40 @@ test_a_slow_pipe_is_acknowledged_line_by_line_and_a_signal_ends_it_cleanly() {
   read -r ack <&4
   same "$ack" '1 0'
   kill -TERM $!
-  wait $!
+  refused 1 '' wait $!
+  same "$(<said)" 'spool: interrupted; 2 messages stored'
   same "$(bodies t)" 'one,two'
+}
+
+test_ctrl_c_at_a_terminal_ends_produce_without_an_error() {
+  mkfifo keys screen
+  # A script's background jobs ignore SIGINT.
+  on_terminal 'exec env --default-signal=INT spool produce t --print-acks' <keys >screen &
+  exec 3>keys 4<screen
+  echo one >&3
+  while read -r line <&4 && [[ $line != '0 0'* ]]; do :; done
+  printf '\003' >&3
+  has "$(cat <&4)" 'interrupted; 1 message stored'
+  wait $!
+}
+
+test_produce_explains_wrong_options_before_it_creates_the_topic() {
+  refused 2 '"spool topic create --queues 8"' spool produce t /dev/null --queue 7
+  has "$(<err)" 'spool topic set'
+  refused 2 'takes one file, not 2' spool produce t a b
+  refused 2 'no delay level 19; the levels are 1 to 18' spool produce t /dev/null --delay-level 19
+  refused 2 'no delay level 0' spool produce t /dev/null --delay-level 0
+  refused 2 'excludes' spool produce t /dev/null --delay 1s --at 2999-01-01T00:00:00Z
+  refused 2 'with its zone' spool produce t /dev/null --at tomorrow
+  same "$(spool topic list --json)" '[]'
+}
+
+test_a_closed_standard_output_is_an_error_and_harms_nothing() {
+  seq 3 | spool produce t
+  for command in 'read t' 'consume t --group g' 'produce u --print-acks'; do
+    echo x | refused 1 'cannot write to standard output' bash -c "spool $command >&-"
+  done
+  same "$(spool consume t --group g | paste -sd,)" '1,2,3'
 }
 
 test_follow_prints_what_is_there_and_waits_for_a_signal() {
@@ -167,6 +182,8 @@ test_read_selects_by_queue_start_tag_and_count() {
   same "$(bodies t --from '2999-01-01 00:00:00Z')" ''
   same "$(bodies t --tags 'b || c')" '6,7,8,9'
   same "$(bodies t --max 0)" ''
+  same "$(bodies t --where "TAGS = 'b'" --max 2)" '6,7'
+  refused 2 'bad selector at column' spool read t --where 'a ='
   refused 2 'past the end' spool read t --from 4
   refused 2 'with its zone' spool read t --from 2027-01-01T00:00:00
   refused 2 'no queue 4' spool read t --queue 4
@@ -183,7 +200,7 @@ test_topics_are_created_grown_listed_and_deleted() {
   refused 2 'cannot shrink' spool topic set t --queues 1
   refused 2 'from 1 to' spool topic create u --queues 0
   same "$(spool topic list --json)" \
-    '[{"name":"t","queues":5,"messages":3},{"name":"\u00e9/../ x","queues":2,"messages":0}]'
+    '[{"name":"t","queues":5,"messages":3,"timers":0},{"name":"\u00e9/../ x","queues":2,"messages":0,"timers":0}]'
   has "$(spool topic show t --json)" '{"queue":2,"first":0,"end":1},{"queue":3,"first":0,"end":0}'
   refused 2 'its 3 messages? Pass --yes' spool topic delete t </dev/null
   echo n | refused 1 '' on_terminal 'spool topic delete t'
@@ -202,7 +219,8 @@ test_users_text_cannot_drive_the_terminal() {
 }
 
 test_only_commands_that_add_something_create_a_store() {
-  for command in 'read t' stats 'topic list' 'topic show t' 'topic delete t --yes'; do
+  for command in 'read t' stats 'topic list' 'topic show t' 'topic delete t --yes' \
+    'consume t --group g' 'group list' 'delay list' 'dlq list --group g' lag 'config show'; do
     # shellcheck disable=SC2086
     refused 2 'there is no store' spool $command
   done
@@ -225,7 +243,10 @@ test_wrong_usage_exits_2_and_every_help_has_an_example() {
   refused 2 'not a whole number' spool read t --max -1
   refused 2 'not a size' spool --segment-size 3x stats
   refused 2 'multiple of 4096' spool --segment-size 20000 topic create t
-  for command in '' produce read topic stats bench topic\ {create,list,show,set,delete}; do
+  refused 2 'at least 1MiB' spool bench --bytes 4KiB
+  for command in '' produce read consume topic group delay dlq lag config stats bench \
+    topic\ {create,list,show,set,delete} group\ {list,show,set,reset,pause,resume,delete} \
+    delay\ {list,cancel} dlq\ {list,resend,purge} config\ {show,set}; do
     # shellcheck disable=SC2086
     has "$(spool $command --help)" 'Example:'
   done
@@ -259,7 +280,13 @@ test_the_examples_run_and_the_readme_shows_the_first() {
   same "$(quickstart | paste -sd,)" '0 2 coffees,1 7.40 EUR'
   same "$(pipeline),$(pipeline)" '5000 clean readings,10000 clean readings'
   has "$(<"$source_dir/README.md")" "$(<"$source_dir/tools/examples/quickstart.cc")"
-  has "$("$source_dir/tools/examples/demo.sh" "$(command -v spool)" 1000)" 'in order, none twice'
+  rm -r spool-data
+  same "$(broker),$(broker)" '42: 2 coffees,42: 2 coffees'
+}
+
+test_the_demo_loses_nothing() {
+  "$source_dir/tools/examples/demo.sh" "$(command -v spool)" >story
+  has "$(<story)" '298 events = 199 billed + 98 shipped + 1 dead letter'
 }
 
 "$3"

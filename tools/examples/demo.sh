@@ -1,42 +1,63 @@
 #!/usr/bin/env bash
-# Stores messages, kills the writer in mid-flight, and checks that nothing acknowledged was lost.
-# usage: demo.sh PATH-TO-SPOOL [MESSAGES]
+# An order system: two groups, timeouts, a poison message and a kill -9, and nothing lost.
+# usage: demo.sh PATH-TO-SPOOL
 set -euo pipefail
-spool=$(realpath "$1")
-count=${2:-1000000}
+PATH=$(dirname "$(realpath "$1")"):$PATH
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
-export SPOOL_DIR=store
+export SPOOL_DIR=store LC_ALL=C
 
-spool() { "$spool" "$@"; }
 say() { printf '\n# %s\n' "$*"; }
+# Through a pipe, so that it reads the same on a terminal and in a log.
 show() {
   printf '$ %s\n' "$1"
-  eval "$1"
+  eval "$1" 2>&1 | cat
 }
+event() { printf '{"key":"%s","tag":"%s","body":"%s"%s}\n' "$1" "$2" "$3" "${4:-}"; }
 
-say "Store $count messages, each flushed before it is acknowledged, and read them back."
-seq -f 'reading %.0f' "$count" >input
-TIMEFORMAT='%R seconds'
-show 'time spool produce sensors input --tag temp'
-show 'spool read sensors | cmp - input && echo identical'
+for id in {1..100}; do
+  event "$id" order '2 coffees'
+  case $id in
+    7) event 7 cancel 'not paid in time' ',"id":"unpaid/7","delay":"1s"' && continue ;;
+    8) event 8 cancel 'not paid in time' ',"id":"unpaid/8","delay":"30m"' ;;
+    13) event 13 pay 'NaN EUR' && continue ;;
+  esac
+  event "$id" pay '7.40 EUR'
+  event "$id" logistics shipped
+done >events
 
-say "Filter by tag."
-show 'echo "fan stopped" | spool produce sensors --tag alarm --key fan-7'
-show 'spool read sensors --tags alarm --format jsonl'
+cat >bill <<'SH'
+[ "$SPOOL_KEY $SPOOL_TAG $SPOOL_ATTEMPT" = '50 pay 1' ] && mkdir crashed 2>/dev/null &&
+  kill -9 "$PPID" && exit
+read -r body
+[ "$body" != 'NaN EUR' ] || { echo "attempt $SPOOL_ATTEMPT: bad amount" >&2 && exit 1; }
+echo "$SPOOL_KEY $SPOOL_TAG" >>ledger
+SH
 
-say "Kill a writer with kill -9 while it is busy."
-mkfifo acks
-"$spool" produce numbers --print-acks < <(seq 1000000000) >acks &
-writer=$!
-disown
-acknowledged=$({ dd bs=64K count=16 iflag=fullblock status=none && kill -9 "$writer" && cat; } <acks | wc -l)
-stored=$(spool read numbers | wc -l)
-spool read numbers | cmp - <(seq "$stored")
-((stored >= acknowledged))
-echo "$acknowledged were acknowledged; the first $stored are stored, in order, none twice"
+say 'Send 100 orders, keyed by id, with their pay and logistics events. Two have a timeout.'
+show 'spool produce orders events --format jsonl'
+say 'Order 8 is paid, which cancels its timeout. Order 7 is not, so its timeout arrives.'
+show 'spool delay cancel orders unpaid/8 --yes'
+show 'spool read orders --tags cancel --follow --max 1'
 
-say "Everything but log/ is derived, and comes back by itself."
-show 'rm -r store/index store/checkpoint'
-show 'spool stats'
+say "Billing works through them, each order's in turn, and gets a kill -9 at order 50."
+show "spool group set billing --topic orders --tags 'order||pay||cancel' --max-retries 2 --backoff 200ms"
+status=0
+show "spool consume orders --group billing --exec '. ./bill'" | grep -v Killed || status=$?
+((status == 128 + 9))
+echo "killed, with $(wc -l <ledger) events in the ledger"
+say "Run it again. Order 13's payment is poison: it is retried, then set aside."
+show "spool consume orders --group billing --exec '. ./bill' --wait 500ms"
+show 'spool dlq list --group billing'
+
+say 'Shipping is a second group, with its own place in the same topic.'
+show 'spool consume orders --group shipping --tags logistics --format jsonl >parcels'
+show 'spool lag --max 0'
+
+keys_and_tags() { sed -E 's/.*"tag":"([a-z]+)","key":"([0-9]+)".*/\2 \1/'; }
+spool dlq list --group billing --format jsonl | keys_and_tags >dead
+grep -v unpaid/8 events | cut -d'"' -f4,8 | tr '"' ' ' | sort >sent
+keys_and_tags <parcels | sort - ledger dead | cmp - sent
+say "$(wc -l <sent) events = $(wc -l <ledger) billed + $(wc -l <parcels) shipped +" \
+  "$(wc -l <dead) dead letter: none lost, none twice."
