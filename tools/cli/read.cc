@@ -18,7 +18,11 @@ From parse_from(const std::string& text) {
   const char* const end = text.data() + text.size();
   const auto parsed = std::from_chars(text.data(), end, offset);
   if (parsed.ec == std::errc() && parsed.ptr == end) return offset;
-  return parse_start("--from", text);
+  try {
+    return parse_start("--from", text);
+  } catch (const Exception& wrong) {
+    raise(wrong.error().code, wrong.error().message + "; nor is it an offset");
+  }
 }
 
 std::vector<QueueOffset> starting_points(const Store& store, const ReadArguments& arguments,

@@ -41,13 +41,14 @@ say 'Order 8 is paid, which cancels its timeout. Order 7 is not, so its timeout 
 show 'spool delay cancel orders unpaid/8 --yes'
 show 'spool read orders --tags cancel --follow --max 1'
 
-say "Billing works through them, each order's in turn, and gets a kill -9 at order 50."
+say "Billing takes each order's events in turn, retries failures, and gets a kill -9 at order 50."
 show "spool group set billing --topic orders --tags 'order||pay||cancel' --max-retries 2 --backoff 200ms"
+echo "$ spool consume orders --group billing --exec '. ./bill'"
 status=0
-show "spool consume orders --group billing --exec '. ./bill'" | grep -v Killed || status=$?
+{ spool consume orders --group billing --exec '. ./bill' 2>&1; } 2>/dev/null || status=$?
 ((status == 128 + 9))
 echo "killed, with $(wc -l <ledger) events in the ledger"
-say "Run it again. Order 13's payment is poison: it is retried, then set aside."
+say "Run it again. Order 13's payment is poison: after three attempts it is set aside."
 show "spool consume orders --group billing --exec '. ./bill' --wait 500ms"
 show 'spool dlq list --group billing'
 
