@@ -28,6 +28,7 @@ Result<void> ack_all(const broker::Member* member, std::span<Delivery> deliverie
     const broker::Chunk* const chunk = Access::chunk(delivery);
     if (chunk != nullptr && chunk->owner == &group && !Access::staged(delivery)) {
       leases.push_back(Access::lease(delivery));
+      Access::settled(delivery) = true;  // Whatever comes of it, its lease is over.
     } else if (auto alone = broker::settle(delivery, {}, {}); outcome) {
       outcome = std::move(alone);
     }
