@@ -68,7 +68,10 @@ bool Dispatcher::take_head(Outlet& outlet, Picked& picked) {
   bool free = true;
   if (const std::string_view key = settings_.order == Order::key ? message.key() : "";
       !key.empty()) {
-    item.key = io::hash(key, lane.topic) | 1;
+    // A resent dead letter is in the retry topic, but its key is still that of its origin.
+    const uint64_t topic =
+        lane.retries ? io::hash(History::of(*lane.chunk, message).topic) : lane.topic;
+    item.key = io::hash(key, topic) | 1;
     const auto held = keys_.try_emplace(item.key);
     free = held.second;
     if (!free) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "io/bytes.h"
+
 namespace spool::broker {
 
 Lanes::Lanes(Store& store, Journal& journal, const Names& names, const GroupSettings& settings,
@@ -24,7 +26,7 @@ Result<void> Lanes::add_lanes(uint32_t source, const Topic& topic) {
     const Cursor cursor{names_.cursor, topic.queue(static_cast<uint32_t>(numbers.size()))};
     Lane lane;
     lane.retries = source + 1 == sources_.size();
-    lane.topic = source;
+    lane.topic = io::hash(topic.name);
     lane.old_end = refreshed_ ? 0 : topic.queues[cursor.queue.index].end;
     if (const auto stored = store_.cursor(cursor)) {
       lane.next = stored->floor;

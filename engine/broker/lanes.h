@@ -19,7 +19,7 @@ struct Lane {
 
   State state = State::resting;
   bool retries = false;
-  uint32_t topic = 0;
+  uint64_t topic = 0;    // The hash of its name.
   uint64_t next = 0;     // Everything below has been handed on, or acknowledged as unwanted.
   uint64_t end = 0;      // As of the last look at the whole topic.
   uint64_t old_end = 0;  // As of the first.
