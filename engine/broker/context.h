@@ -10,6 +10,27 @@
 
 namespace spool::broker {
 
+// The suspects that are out, across all groups. A prime suspect was being handled when the process
+// died, or is on its last attempt. It is out with no other suspect, so that the one that kills the
+// process does not take another along.
+class SuspectsOut {
+ public:
+  bool admit(bool prime) const { return admits(count_, prime); }
+  bool try_add(bool prime) {
+    for (int count = count_; admits(count, prime);) {
+      if (count_.compare_exchange_weak(count, prime ? kPrime : count + 1)) return true;
+    }
+    return false;
+  }
+  void remove(bool prime) { count_ -= prime ? kPrime : 1; }
+
+ private:
+  static constexpr int kPrime = -1;
+  static bool admits(int count, bool prime) { return prime ? count == 0 : count != kPrime; }
+
+  std::atomic<int> count_{0};
+};
+
 // What a broker's groups share. Members keep it alive, so they may outlive the broker.
 struct Context {
   Context(Store opened, const Options& options)
@@ -29,9 +50,7 @@ struct Context {
   // Ends leases and backoffs, and wakes members. Wake it when a group has such work sooner.
   io::Worker timekeeper;
 
-  // A message that was being handled when the process died is out. Only one is at a time, across
-  // all groups, so that the one that kills the process does not take another along.
-  std::atomic<bool> prime_suspect_out{false};
+  SuspectsOut suspects;
 };
 
 inline Error closed_error() {

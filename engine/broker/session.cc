@@ -31,12 +31,13 @@ Result<bool> Session::screen(Offer& next) {
                               ? tried->attempts
                               : (chunk->copies ? History::of(*chunk, *view).attempts : 0);
   next.attempt = std::max(before, before + 1);
-  next.prime_suspect = tried != nullptr && tried->running;
-  next.suspect = next.prime_suspect ||
-                 (attempts_.suspects_left() != 0 && item.offset < lanes_[item.lane].old_end);
+  const bool was_running = tried != nullptr && tried->running;
+  next.suspect =
+      was_running || (attempts_.suspects_left() != 0 && item.offset < lanes_[item.lane].old_end);
+  next.prime_suspect = was_running || (next.suspect && next.attempt > settings_.max_retries);
   if (tried == nullptr) return true;
 
-  if (tried->running && before > settings_.max_retries) {
+  if (was_running && before > settings_.max_retries) {
     SPOOL_TRY(move_to(names_.dead_topic, item, before, "the process died while handling it", {}));
     attempts_.forget(view->position());
     waited_.erase(view->position());
@@ -55,7 +56,7 @@ Result<bool> Session::offer(size_t outlet, Offer& next) {
     if (!found) break;
     auto passed = screen(next);
     if (passed && !*passed) continue;
-    const bool alone = leases_.size() == 0 && !(next.prime_suspect && context_.prime_suspect_out);
+    const bool alone = leases_.size() == 0 && context_.suspects.admit(next.prime_suspect);
     if (passed && (!next.suspect || alone)) return true;
     dispatcher_.put_back(next.picked);
     SPOOL_TRY(passed);
@@ -73,12 +74,13 @@ bool Session::ready(size_t outlet) {
 
 // Counts a suspect's attempt, durably. False if another group has just taken the turn.
 Result<bool> Session::charge(const Offer& next) {
-  if (next.prime_suspect && context_.prime_suspect_out.exchange(true)) return false;
+  if (!context_.suspects.try_add(next.prime_suspect)) return false;
   auto counted =
       attempts_.record(next.picked.view->position(), {.attempts = next.attempt, .running = true})
           .and_then([this] { return journal_.last()->wait(); });
   if (!counted) {
-    if (next.prime_suspect) context_.prime_suspect_out = false;
+    context_.suspects.remove(next.prime_suspect);
+    context_.timekeeper.wake();
     return fail(counted.error());
   }
   flushed_ = acknowledged_;
@@ -115,9 +117,9 @@ Result<void> Session::receive(const Taker& taker, size_t max, std::vector<Delive
 }
 
 void Session::end(Lease& lease) {
-  if (lease.suspect) suspect_out_ = false;
-  if (lease.prime_suspect) {
-    context_.prime_suspect_out = false;
+  if (lease.suspect) {
+    suspect_out_ = false;
+    context_.suspects.remove(lease.prime_suspect);
     context_.timekeeper.wake();
   }
   leases_.remove(lease);
