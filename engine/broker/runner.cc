@@ -75,7 +75,7 @@ bool Runner::take_and_handle(Slot& slot) {
   const Result<void> received = group.receive(member_->id(), 1, slot.taken);
   if (!received || failing_) note(received);
   if (!slot.taken.empty()) {
-    handle(slot.taken.front());
+    if (!stopping_) handle(slot.taken.front());  // Otherwise leaving releases it.
     slot.taken.clear();
     return true;
   }
