@@ -2,7 +2,12 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 set(cases
+  broker/groups_test.cc
+  broker/ledger.cc
+  broker/model_test.cc
+  broker/retry_test.cc
   broker/selector_test.cc
+  broker/threads_test.cc
   index/reads_test.cc
   delay/crash_test.cc
   delay/timers_test.cc
