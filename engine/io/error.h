@@ -50,12 +50,14 @@ tl::unexpected<Error> fail_errno(int number, std::string_view action, std::strin
 #define SPOOL_JOIN(a, b) SPOOL_JOIN_NOW(a, b)
 
 // The same, and otherwise moves the value into `target`, which may be a declaration.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define SPOOL_ASSIGN(target, result)                                                    \
   auto SPOOL_JOIN(spool_result_, __LINE__) = (result);                                  \
   if (!SPOOL_JOIN(spool_result_, __LINE__)) [[unlikely]] {                              \
     return tl::make_unexpected(std::move(SPOOL_JOIN(spool_result_, __LINE__).error())); \
   }                                                                                     \
   target = std::move(*SPOOL_JOIN(spool_result_, __LINE__))
+// NOLINTEND(bugprone-macro-parentheses)
 
 // On in every build: a bug in Spool must stop it before it writes a wrong log. No input and no
 // state of the disk may trip one.

@@ -11,7 +11,7 @@
 namespace spool::log {
 namespace {
 
-constexpr std::string_view kMagic = "SPOOLSEG";
+constexpr std::string_view kSegmentMagic = "SPOOLSEG";
 constexpr std::string_view kSuffix = ".seg";
 constexpr size_t kNameDigits = 20;
 
@@ -73,7 +73,7 @@ Result<Segment> Directory::open_segment(uint64_t base) const {
   const std::string& path = file->path();
   const io::Buffer block(kBlockBytes);
   SPOOL_ASSIGN(const size_t got, file->read(0, block.span()));
-  SPOOL_ASSIGN(const auto header, io::unseal(kMagic, block.view().substr(0, got), path));
+  SPOOL_ASSIGN(const auto header, io::unseal(kSegmentMagic, block.view().substr(0, got), path));
   if (header.store_id != store_id_) return fail(Errc::corrupt, path, " belongs to another store");
   const auto bytes = io::Decoder(header.payload).fixed<uint64_t>();
   if (bytes < kMinSegmentBytes || bytes > kMaxSegmentBytes || bytes % kBlockBytes != 0) {
@@ -94,7 +94,7 @@ Result<void> Directory::remove_segments_after(uint64_t base) {
 Result<Segment> Directory::make_spare(uint64_t bytes) const {
   std::string payload;
   io::Encoder(payload).fixed<uint64_t>(bytes);
-  const std::string header = io::seal(kMagic, {store_id_, payload});
+  const std::string header = io::seal(kSegmentMagic, {store_id_, payload});
   const auto make = [&]() -> Result<Segment> {
     SPOOL_ASSIGN(const auto fresh, disk_.open(spare_path(), Disk::Open::create));
     SPOOL_TRY(fresh->allocate(bytes));

@@ -9,7 +9,7 @@
 namespace spool::log {
 namespace {
 
-constexpr std::string_view kMagic = "SPOOLWIT";
+constexpr std::string_view kWitnessMagic = "SPOOLWIT";
 
 }  // namespace
 
@@ -19,7 +19,7 @@ std::string Witness::encode(uint64_t store_id, const Claim& claim) {
   out.fixed<uint64_t>(claim.sequence);
   out.fixed<uint64_t>(claim.newest_segment);
   out.fixed<uint64_t>(claim.durable);
-  std::string slot = io::seal(kMagic, {store_id, payload});
+  std::string slot = io::seal(kWitnessMagic, {store_id, payload});
   slot.resize(kBlockBytes);
   return slot;
 }
@@ -39,7 +39,7 @@ Result<Witness> Witness::open(Disk& disk, const std::string& log_path, bool dire
 
   bool found = false;
   for (const size_t slot : {size_t{0}, kBlockBytes}) {
-    auto sealed = io::unseal(kMagic, witness.slots_.view().substr(slot, kBlockBytes), path);
+    auto sealed = io::unseal(kWitnessMagic, witness.slots_.view().substr(slot, kBlockBytes), path);
     if (!sealed && sealed.error().code == Errc::unsupported) return fail(sealed.error());
     if (!sealed) continue;
     io::Decoder in(sealed->payload);
