@@ -14,7 +14,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr uint32_t kQueues = 16;
 constexpr uint64_t kBacklog = 4'000'000;
 constexpr uint64_t kTenMillion = 10'000'000;
 

@@ -10,8 +10,6 @@
 namespace spool::bench {
 namespace {
 
-constexpr uint32_t kQueues = 16;
-
 class Filled {
  public:
   explicit Filled(size_t body_bytes) : body_bytes_(body_bytes), directory_(site().parent) {
@@ -55,14 +53,14 @@ void read(benchmark::State& state, bool warm, uint32_t queues, const char* tags)
   }
 }
 
-void sizes(benchmark::internal::Benchmark* benchmark) {
+void read_sizes(benchmark::internal::Benchmark* benchmark) {
   benchmark->ArgName("bytes")->Arg(128)->Arg(16384)->Apply(repeat);
 }
 
-BENCHMARK_CAPTURE(read, warm, true, kQueues, "*")->Apply(sizes);
-BENCHMARK_CAPTURE(read, warm_tag_1_in_100, true, kQueues, "rare")->Apply(sizes);
-BENCHMARK_CAPTURE(read, cold, false, kQueues, "*")->Apply(sizes);
-BENCHMARK_CAPTURE(read, cold_one_queue, false, 1, "*")->Apply(sizes);
+BENCHMARK_CAPTURE(read, warm, true, kQueues, "*")->Apply(read_sizes);
+BENCHMARK_CAPTURE(read, warm_tag_1_in_100, true, kQueues, "rare")->Apply(read_sizes);
+BENCHMARK_CAPTURE(read, cold, false, kQueues, "*")->Apply(read_sizes);
+BENCHMARK_CAPTURE(read, cold_one_queue, false, 1, "*")->Apply(read_sizes);
 
 }  // namespace
 

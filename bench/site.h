@@ -6,6 +6,7 @@
 
 namespace spool::bench {
 
+inline constexpr uint32_t kQueues = 16;
 inline constexpr double kMiB = 1 << 20;
 inline constexpr uint64_t kRunBytes = uint64_t{1} << 30;
 

@@ -61,7 +61,8 @@ void Attempts::raise_exposure(uint64_t messages) {
 
 void Attempts::suspect_taken() {
   // The next delivery records afresh, so that one burst does not weigh on every later crash.
-  if (suspects_left_ != 0 && --suspects_left_ == 0) exposure_ = 0;
+  if (suspects_left_ == 1) exposure_ = 0;
+  if (suspects_left_ != 0) --suspects_left_;
 }
 
 void Attempts::stand_down(bool suspects_remain) {

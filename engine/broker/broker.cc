@@ -44,8 +44,8 @@ void dispose(std::shared_ptr<Service> service) {
 
 }  // namespace
 
-Result<Broker> Broker::open(const std::string& directory, Options options) {
-  SPOOL_ASSIGN(auto service, Service::open(directory, std::move(options)));
+Result<Broker> Broker::open(const std::string& directory, const Options& options) {
+  SPOOL_ASSIGN(auto service, Service::open(directory, options));
   return Broker(std::move(service));
 }
 

@@ -55,6 +55,16 @@ Result<bool> Dispatcher::pick_waiting(Outlet& outlet, Picked& picked) {
   return true;
 }
 
+// As `try_emplace`, but with a node that is to hand, to spare each delivery an allocation.
+std::pair<Dispatcher::Keys::iterator, bool> Dispatcher::hold(uint64_t key) {
+  if (spare_keys_.empty()) return keys_.try_emplace(key);
+  spare_keys_.back().key() = key;
+  auto [position, inserted, refused] = keys_.insert(std::move(spare_keys_.back()));
+  spare_keys_.back() = std::move(refused);
+  if (inserted) spare_keys_.pop_back();
+  return {position, inserted};
+}
+
 // False if the message was parked behind its key.
 bool Dispatcher::take_head(Outlet& outlet, Picked& picked) {
   std::ranges::pop_heap(outlet.heads, kLater);
@@ -72,7 +82,7 @@ bool Dispatcher::take_head(Outlet& outlet, Picked& picked) {
     const uint64_t topic =
         lane.retries ? io::hash(History::of(*lane.chunk, message).topic) : lane.topic;
     item.key = io::hash(key, topic) | 1;
-    const auto held = keys_.try_emplace(item.key);
+    const auto held = hold(item.key);
     free = held.second;
     if (!free) {
       held.first->second.push_back({item, lane.chunk, &message});
@@ -129,7 +139,7 @@ void Dispatcher::finish(Item item) {
   const auto held = keys_.find(item.key);
   SPOOL_ASSERT(held != keys_.end());
   if (held->second.empty()) {
-    keys_.erase(held);
+    spare_keys_.push_back(keys_.extract(held));
     if (!keys_.empty() || kept_.empty()) return;
     kept_.clear();
     kept_bytes_ = 0;

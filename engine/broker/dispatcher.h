@@ -75,7 +75,13 @@ class Dispatcher {
     std::deque<Waiting> next;
   };
 
-  Outlet& outlet_of(uint32_t lane) { return outlets_[lane % outlets_.size()]; }
+  using Keys =
+      std::unordered_map<uint64_t, std::list<Waiting>>;  // Each held, and what is behind it.
+
+  std::pair<Keys::iterator, bool> hold(uint64_t key);
+  Outlet& outlet_of(uint32_t lane) {
+    return outlets_[outlets_.size() == 1 ? 0 : lane % outlets_.size()];
+  }
   void push_head(uint32_t lane);
   void requeue(uint32_t lane);
   Result<void> load_lanes();
@@ -89,7 +95,8 @@ class Dispatcher {
   std::vector<uint32_t> unloaded_;
   bool stale_ = true;
 
-  std::unordered_map<uint64_t, std::list<Waiting>> keys_;  // Each held key, and what is behind it.
+  Keys keys_;
+  std::vector<Keys::node_type> spare_keys_;
   size_t parked_ = 0;
   std::multimap<Instant, Item> deferred_;
 

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "io/error.h"
+#include "spool/group.h"
 
 namespace spool::broker {
 
@@ -33,7 +34,7 @@ struct Names {
 };
 
 inline Result<void> check_users_topic(std::string_view name) {
-  if (!name.starts_with(kRetryPrefix) && !name.starts_with(kDeadPrefix)) return {};
+  if (!belongs_to_a_group(name)) return {};
   return fail(Errc::invalid_argument, "topics that start with ", kRetryPrefix, " or ", kDeadPrefix,
               " belong to groups");
 }

@@ -14,6 +14,7 @@ std::vector<OffsetRange> unfinished(const Store& store, const Names& names, cons
       store.cursor({names.cursor, topic.queue(queue)}).value_or(CursorState());
   const uint64_t end = topic.queues[queue].end;
   std::vector<OffsetRange> ranges;
+  ranges.reserve(state.acked.size() + 1);
   uint64_t next = state.floor;
   for (const OffsetRange& acked : state.acked)
     ranges.push_back({std::exchange(next, acked.end), acked.begin});

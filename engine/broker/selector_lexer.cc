@@ -1,5 +1,6 @@
 // Turns a selector's text into tokens, and tokens back into text.
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 
@@ -11,14 +12,14 @@ namespace {
 
 using Kind = Token::Kind;
 
-constexpr std::string_view kKeywords[] = {"AND",   "BETWEEN", "CONTAINS",   "ENDSWITH", "ESCAPE",
-                                          "FALSE", "IN",      "IS",         "LIKE",     "NOT",
-                                          "NULL",  "OR",      "STARTSWITH", "TRUE"};
-constexpr std::string_view kSymbols[] = {"<>", "!=", "<=", ">=", "<", ">",
-                                         "=",  "(",  ")",  ",",  "+", "-"};
+constexpr auto kKeywords = std::to_array<std::string_view>(
+    {"AND", "BETWEEN", "CONTAINS", "ENDSWITH", "ESCAPE", "FALSE", "IN", "IS", "LIKE", "NOT", "NULL",
+     "OR", "STARTSWITH", "TRUE"});
+constexpr auto kSymbols = std::to_array<std::string_view>(
+    {"<>", "!=", "<=", ">=", "<", ">", "=", "(", ")", ",", "+", "-"});
 
 constexpr std::string_view kCurly = "use straight quotes, not curly ones";
-constexpr std::pair<std::string_view, std::string_view> kSlips[] = {
+constexpr auto kSlips = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"==", "use = instead of =="},
     {"&&", "use AND instead of &&"},
     {"||", "use OR instead of ||"},
@@ -27,7 +28,7 @@ constexpr std::pair<std::string_view, std::string_view> kSlips[] = {
     {"\u201C", kCurly},
     {"\u201D", kCurly},
     {"\u00A0", "use a plain space, not a no-break space"},
-};
+});
 
 std::optional<std::string_view> slip_at(std::string_view text) {
   for (const auto& [slip, advice] : kSlips) {
@@ -104,7 +105,9 @@ class Lexer {
     const char mark = rest_[0];
     std::string value;
     for (size_t i = 1; i < rest_.size(); ++i) {
-      if (rest_[i] == mark && (++i == rest_.size() || rest_[i] != mark)) {
+      const bool quote_mark = rest_[i] == mark;
+      if (quote_mark) ++i;  // Doubled, it stands for itself.
+      if (quote_mark && (i == rest_.size() || rest_[i] != mark)) {
         if (kind == Kind::name && value.empty()) return bad(column_, "a name cannot be empty");
         Token token = take(kind, i);
         token.value = std::move(value);

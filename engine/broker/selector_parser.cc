@@ -120,15 +120,20 @@ class Parser {
   }
 
   Result<Node> predicate(size_t depth) {
-    static constexpr std::pair<std::string_view, Op> kSymbols[] = {
-        {"=", Op::equal},       {"<>", Op::equal},  {"<", Op::less},
-        {"<=", Op::less_equal}, {">", Op::greater}, {">=", Op::greater_equal}};
-    static constexpr std::pair<std::string_view, Op> kWords[] = {{"BETWEEN", Op::between},
-                                                                 {"IN", Op::in},
-                                                                 {"LIKE", Op::like},
-                                                                 {"CONTAINS", Op::contains},
-                                                                 {"STARTSWITH", Op::starts_with},
-                                                                 {"ENDSWITH", Op::ends_with}};
+    static constexpr auto kSymbols =
+        std::to_array<std::pair<std::string_view, Op>>({{"=", Op::equal},
+                                                        {"<>", Op::equal},
+                                                        {"<", Op::less},
+                                                        {"<=", Op::less_equal},
+                                                        {">", Op::greater},
+                                                        {">=", Op::greater_equal}});
+    static constexpr auto kWords =
+        std::to_array<std::pair<std::string_view, Op>>({{"BETWEEN", Op::between},
+                                                        {"IN", Op::in},
+                                                        {"LIKE", Op::like},
+                                                        {"CONTAINS", Op::contains},
+                                                        {"STARTSWITH", Op::starts_with},
+                                                        {"ENDSWITH", Op::ends_with}});
     SPOOL_ASSIGN(Node left, operand(depth));
     for (const auto& [symbol, op] : kSymbols) {
       if (accept(symbol)) return finish(wrap(op, std::move(left)), symbol == "<>", depth);

@@ -8,7 +8,8 @@
 
 namespace spool::broker {
 
-Result<std::shared_ptr<Service>> Service::open(const std::string& directory, Options options) {
+Result<std::shared_ptr<Service>> Service::open(const std::string& directory,
+                                               const Options& options) {
   SPOOL_ASSIGN(Store store, Store::open(directory, options));
   auto service = std::make_shared<Service>(std::make_shared<Context>(std::move(store), options));
   Context& context = service->context();
@@ -77,7 +78,7 @@ Result<std::shared_ptr<Group>> Service::ensure(const Lock& lock, const GroupOpti
   SPOOL_ASSIGN(const std::string name, group_name(store, options));
   auto found = find(lock, name);
   if (!found && found.error().code != Errc::not_found) return found;
-  const auto group = found ? *found : std::make_shared<Group>(context_, name, GroupSettings());
+  auto group = found ? *found : std::make_shared<Group>(context_, name, GroupSettings());
 
   const Group::Lock held = group->lock();
   const GroupSettings& stored = group->settings(held);

@@ -15,7 +15,8 @@ namespace spool::broker {
 // they read. `Broker` documents the calls. Thread-safe.
 class Service : public std::enable_shared_from_this<Service> {
  public:
-  static Result<std::shared_ptr<Service>> open(const std::string& directory, Options options);
+  static Result<std::shared_ptr<Service>> open(const std::string& directory,
+                                               const Options& options);
   explicit Service(std::shared_ptr<Context> context) : context_(std::move(context)) {}
 
   Context& context() const { return *context_; }

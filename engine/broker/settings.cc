@@ -9,6 +9,12 @@
 
 namespace spool {
 
+bool belongs_to_a_group(std::string_view topic) {
+  return topic.starts_with(broker::kRetryPrefix) || topic.starts_with(broker::kDeadPrefix);
+}
+
+std::string group_cursor_name(std::string_view group) { return broker::Names(group).cursor; }
+
 std::string_view to_string(Order order) {
   if (order == Order::key) return "key";
   return order == Order::queue ? "queue" : "none";

@@ -61,8 +61,8 @@ tl::unexpected<Error> fail_errno(int number, std::string_view action, std::strin
 
 // On in every build: a bug in Spool must stop it before it writes a wrong log. No input and no
 // state of the disk may trip one.
-#define SPOOL_ASSERT(condition)    \
-  do {                             \
-    if (!(condition)) [[unlikely]] \
-      __builtin_trap();            \
+#define SPOOL_ASSERT(condition)                     \
+  do {                                              \
+    if (!static_cast<bool>(condition)) [[unlikely]] \
+      __builtin_trap();                             \
   } while (false)

@@ -51,9 +51,7 @@ class Rehearsal {
         return fail(missing(record.topic(), record.queue()));
       } else if (record.is_timer()) {
         const Timing timing = Timing::of(record);
-        if (timing.kind != Timing::level || timing.value <= levels_) continue;
-        return fail(Errc::invalid_argument, "there is no delay level ", timing.value,
-                    "; the levels are 1 to ", levels_);
+        if (timing.kind == Timing::level) SPOOL_TRY(check_level(timing.value, levels_));
       }
     }
     // A table that is over the limit, from a build with a higher one, may still shrink.

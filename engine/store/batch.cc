@@ -88,6 +88,11 @@ void cancel_timers(Draft& draft, std::string_view topic_name, log::Change which)
 
 }  // namespace
 
+size_t store::least_batch_bytes(const Message& message) {
+  return log::message_bytes(message) +
+         (is_delayed(message) ? log::kChangeHeaderBytes + message.id.size() : 0);
+}
+
 void store::draft_message_head(std::string& out, uint32_t topic, uint32_t queue,
                                const Message& message) {
   const size_t begin = out.size();
@@ -122,6 +127,10 @@ void Batch::append(const Queue& queue, const Message& message) {
     SPOOL_ASSIGN(const uint32_t topic, topic_index(batch, queue));
     store::draft_message_head(batch.records, topic, queue.index, message);
     batch.unresolved |= !message.id.empty();
+    if (store::is_delayed(message)) {
+      batch.largest_release_bytes =
+          std::max(batch.largest_release_bytes, store::least_batch_bytes(message));
+    }
     batch.records += message.body;
     ++batch.messages;
     return {};

@@ -55,6 +55,12 @@ Result<void> check_timing(const Message& message) {
 
 }  // namespace
 
+Result<void> check_level(uint64_t level, size_t levels) {
+  if (level <= levels) return {};
+  return fail(Errc::invalid_argument, "there is no delay level ", level, "; the levels are 1 to ",
+              levels);
+}
+
 Result<void> check_delay(std::chrono::milliseconds delay) {
   if (delay.count() >= 0 && delay <= kMaxDelay) return {};
   return fail(delay.count() < 0 ? Errc::invalid_argument : Errc::too_large, "a delay is from 0 to ",

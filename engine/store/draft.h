@@ -34,6 +34,9 @@ struct Timing {
   uint64_t packed() const { return (uint64_t{kind} << kValueBits) | value; }
 };
 
+// The size of the smallest batch that stores the message, or that releases it if it is delayed.
+size_t least_batch_bytes(const Message& message);
+
 // Appends the record of a checked message, without its body.
 void draft_message_head(std::string& out, uint32_t topic, uint32_t queue, const Message& message);
 
@@ -73,6 +76,7 @@ struct Draft {
   uint32_t last_topic = 0;
   size_t messages = 0;
   size_t largest_body_bytes = 0;
+  size_t largest_release_bytes = 0;
   std::vector<ExpectedFloor> floors;
   std::vector<ExpectedValue> values;
   std::string client;

@@ -111,9 +111,10 @@ class Resolver::Rewrite {
 
     const delay::Schedule& schedule = resolver_.ledger_.schedule();
     const delay::Key key{wanted.first, wanted.second};
-    SPOOL_ASSIGN(const std::vector<delay::Entry> entries,
-                 by_id ? schedule.with_id(topic, wanted.name)
-                       : schedule.scan(key, key, 1).map([](auto slice) { return slice.entries; }));
+    SPOOL_ASSIGN(
+        const std::vector<delay::Entry> entries,
+        by_id ? schedule.with_id(topic, wanted.name)
+              : schedule.scan(key, key, 1).map([](const auto& slice) { return slice.entries; }));
     const TimerRecords timers = fetch_timers(resolver_.reader_, entries);
     for (size_t i = 0; i < entries.size(); ++i) {
       SPOOL_ASSIGN(const log::Record timer, Result<log::Record>(timers.records[i]));

@@ -4,7 +4,6 @@
 
 #include "io/error.h"
 #include "log/intake.h"
-#include "log/record.h"
 
 namespace spool::store {
 
@@ -33,7 +32,9 @@ Result<Limits> plan_limits(const Options& options, const MemoryPlan& memory,
   }
   constexpr size_t kDefaultMaxBodyBytes = size_t{4} << 20;
   const size_t batch = log::Intake::max_batch_bytes(memory.ring_bytes, segment_bytes);
-  const size_t body = batch - (log::kMessageHeaderBytes + kMaxNameBytes + kMaxKeyBytes);
+  // The longest tag, key, id and annotation, and the records that go with a release or a retry.
+  constexpr size_t kBesideBodyBytes = size_t{6} << 10;
+  const size_t body = batch - kBesideBodyBytes;
   if (options.max_body_bytes > body) {
     return fail(Errc::invalid_argument, "a body of ", *options.max_body_bytes,
                 " bytes must fit in one segment (", segment_bytes,

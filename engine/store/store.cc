@@ -33,6 +33,11 @@ auto inspect(const std::shared_ptr<Core>& core, const Look& look) -> decltype(lo
   return core->ledger().inspect(look);
 }
 
+Result<void> check_within(const Limits& limits, const Message& message) {
+  SPOOL_TRY(store::check_message(message, limits.max_body_bytes));
+  return store::check_size("message", store::least_batch_bytes(message), limits.max_batch_bytes);
+}
+
 Caller caller_for(WhenFull full) {
   return full == WhenFull::wait ? Caller::waits_for_room : Caller::never_waits;
 }
@@ -43,13 +48,15 @@ Result<Ticket> submit(const std::shared_ptr<Core>& core, const Batch& batch, Cal
   if (draft == nullptr) return core->submit({}, caller);
   SPOOL_TRY(store::check_size("body", draft->largest_body_bytes, core->limits().max_body_bytes));
   if (draft->error) return fail(*draft->error);
+  SPOOL_TRY(
+      store::check_size("message", draft->largest_release_bytes, core->limits().max_batch_bytes));
   return core->submit(draft->submission(), caller);
 }
 
 Result<Ticket> submit(const std::shared_ptr<Core>& core, const Queue& queue, const Message& message,
                       Caller caller) {
   SPOOL_TRY(usable(core));
-  SPOOL_TRY(store::check_message(message, core->limits().max_body_bytes));
+  SPOOL_TRY(check_within(core->limits(), message));
   if (queue.index >= kMaxQueues) return fail(store::no_queue(queue.topic, queue.index, {}));
   std::string head;
   head.reserve(log::kMessageHeaderBytes + message.tag.size() + message.key.size());
@@ -130,8 +137,11 @@ Result<Ticket> Store::append_async(const Queue& queue, const Message& message, W
 
 Result<void> Store::check(const Message& message) const {
   SPOOL_TRY(usable(core_));
-  SPOOL_TRY(store::check_message(message, limits().max_body_bytes));
-  return store::check_size("message", log::message_bytes(message), limits().max_batch_bytes);
+  SPOOL_TRY(check_within(core_->limits(), message));
+  if (message.delay_level == 0) return {};
+  return store::check_level(message.delay_level, core_->ledger().inspect([](const State& state) {
+    return state.delay_levels().size();
+  }));
 }
 
 Result<Page> Store::read(const Queue& queue, uint64_t offset, const ReadOptions& options) const {

@@ -431,11 +431,6 @@ class Trial {
   bool has_crashed_ = false;
 };
 
-uint64_t setting(const char* name, uint64_t otherwise) {
-  const char* const text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): one thread.
-  return text == nullptr ? otherwise : std::stoull(text);
-}
-
 TEST(BrokerModel, RandomMembersVerdictsAndCrashesKeepEveryPromise) {
   const uint64_t first = setting("SPOOL_SEED", 1);
   const uint64_t count = setting("SPOOL_SEEDS", 40);

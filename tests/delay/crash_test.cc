@@ -26,7 +26,7 @@ using std::to_string;
 using std::chrono::milliseconds;
 
 constexpr int kCrashesPerSeed = 10;
-constexpr const char* kHome = "/store";
+constexpr const char* kTimerHome = "/store";
 constexpr std::array<const char*, 2> kTopics{"a", "b"};
 constexpr uint32_t kQueues = 2;
 
@@ -124,9 +124,9 @@ struct TopicModel {
 };
 
 // One store, from its creation through many crashes.
-class Trial {
+class TimerTrial {
  public:
-  explicit Trial(uint64_t seed) : dice_(seed), disk_(dice_.next()) {}
+  explicit TimerTrial(uint64_t seed) : dice_(seed), disk_(dice_.next()) {}
 
   void run() {
     open();
@@ -161,7 +161,7 @@ class Trial {
 
   void open() {
     failures_before_ = disk_.failures();
-    store_ = must(Store::open(kHome, options()));
+    store_ = must(Store::open(kTimerHome, options()));
     levels_ = must(store_->delay_levels());
   }
 
@@ -173,7 +173,7 @@ class Trial {
   // The fault may also strike the releases that the first read waits for.
   void open_into_a_fault() {
     schedule_fault(150);
-    if (auto opened = Store::open(kHome, options())) {
+    if (auto opened = Store::open(kTimerHome, options())) {
       (void)opened->topics();
     } else {
       excuse(opened.error());
@@ -193,8 +193,8 @@ class Trial {
   }
 
   void delete_derived_files() {
-    for (const std::string& name : must(disk_.list(kHome))) {
-      if (name != "log") must(disk_.remove(std::string(kHome) + "/" + name));
+    for (const std::string& name : must(disk_.list(kTimerHome))) {
+      if (name != "log") must(disk_.remove(std::string(kTimerHome) + "/" + name));
     }
   }
 
@@ -433,17 +433,12 @@ class Trial {
   std::vector<Page> pages_;                                      // Keeps those valid.
 };
 
-uint64_t setting(const char* name, uint64_t otherwise) {
-  const char* const text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): one thread.
-  return text == nullptr ? otherwise : std::stoull(text);
-}
-
 TEST(TimerCrash, RandomTimersAndIdsEndedByRandomFaultsEachEndExactlyOnce) {
   const uint64_t first = setting("SPOOL_SEED", 1);
   const uint64_t count = setting("SPOOL_SEEDS", 40);
   for (uint64_t seed = first; seed - first < count; ++seed) {
     try {
-      Trial(seed).run();
+      TimerTrial(seed).run();
     } catch (const std::exception& broken) {
       FAIL() << "SPOOL_SEED=" << seed << " SPOOL_SEEDS=1 replays this: " << broken.what();
     }

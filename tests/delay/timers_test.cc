@@ -62,6 +62,18 @@ using Ids = Timers;
 using Watch = Timers;
 using ReleaseThread = OnRealDisk;
 
+TEST_F(Timers, LargestTimerThatIsAcceptedCanBeReleased) {
+  const std::string body(store().limits().max_body_bytes, 'b');
+  const std::string id(kMaxNameBytes, 'i');
+  for (std::string padding(size_t{8} << 10, 'p'); true; padding.pop_back()) {
+    const auto sent =
+        store().append(q0, {.body = body, .properties = {{"p", padding}}, .id = id, .delay = 1s});
+    if (sent) break;
+    ASSERT_TRUE(fails(sent, Errc::too_large));
+  }
+  EXPECT_EQ(after(1s), Strings{body});
+}
+
 TEST_F(Timers, EachOfTheDefault18LevelsIsReleasedAtItsMillisecondAndNotBefore) {
   const std::vector<milliseconds> levels{1s,   5s,   10s,  30s,  1min,  2min,  3min,  4min, 5min,
                                          6min, 7min, 8min, 9min, 10min, 20min, 30min, 1h,   2h};

@@ -43,10 +43,6 @@ Broker open_broker(const Globals& globals, Create create) {
   }
 }
 
-bool belongs_to_a_group(const Topic& topic) {
-  return topic.name.starts_with("%RETRY%") || topic.name.starts_with("%DLQ%");
-}
-
 uint64_t offset_at(const Store& store, const Topic& topic, uint32_t queue, const Start& start) {
   if (const auto* const time = std::get_if<Timestamp>(&start))
     return must(store.seek(topic.queue(queue), *time));

@@ -25,9 +25,6 @@ int exit_status(Errc code);
 enum class Create { no, yes };
 Broker open_broker(const Globals& globals, Create create);
 
-// Whether it holds a group's retries or dead letters.
-bool belongs_to_a_group(const Topic& topic);
-
 uint64_t offset_at(const Store& store, const Topic& topic, uint32_t queue, const Start& start);
 
 struct ProduceArguments {

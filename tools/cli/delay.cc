@@ -42,7 +42,7 @@ void delay_list(const Globals& globals, const ListArguments& arguments) {
   MessageListing listing(arguments, {"TOPIC", "DUE", "ID", "TAG", "KEY", "BODY"});
   for (const Topic& topic :
        arguments.name ? std::vector{must(store.topic(*arguments.name))} : must(store.topics())) {
-    if (!arguments.name && belongs_to_a_group(topic)) continue;
+    if (!arguments.name && belongs_to_a_group(topic.name)) continue;
     for_each_timer(store, topic.name, [&](const MessageView& timer) {
       if (!listing.wants_more()) return false;
       listing.add({topic.name, time_text(*timer.due()), std::string(timer.id()),

@@ -60,9 +60,8 @@ Move preview(const Store& store, const std::string& group, const std::vector<std
     const Topic topic = store.topic(name).value_or(Topic());  // It may have been deleted.
     for (uint32_t index = 0; index < topic.queues.size(); ++index) {
       const uint64_t target = offset_at(store, topic, index, to);
-      // docs/format.md gives the cursor's name.
       const CursorState state =
-          store.cursor({"%GROUP%" + group, topic.queue(index)}).value_or(CursorState());
+          store.cursor({group_cursor_name(group), topic.queue(index)}).value_or(CursorState());
       move.skipped += target - finished_below(state, target);
       move.repeated += finished_below(state, UINT64_MAX) - finished_below(state, target);
     }

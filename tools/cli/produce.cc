@@ -150,12 +150,8 @@ Outgoing checked_defaults(const Store& store, const ProduceArguments& arguments)
                      .due = arguments.due},
                     arguments.queue};
   must(store.check(defaults.message));
-  // The store tests a level only at the commit.
-  const size_t levels = must(store.delay_levels()).size();
-  if (const auto level = arguments.delay_level; level && (*level == 0 || *level > levels)) {
-    raise(Errc::invalid_argument,
-          fmt::format("there is no delay level {}; the levels are 1 to {}", *level, levels));
-  }
+  if (arguments.delay_level == 0U)
+    raise(Errc::invalid_argument, "there is no delay level 0; they start at 1");
   const auto existing = store.topic(arguments.topic, Store::Due::as_they_are);
   check_queue(arguments.topic, existing ? existing->queues.size() : kDefaultQueues,
               arguments.queue);

@@ -45,7 +45,7 @@ void topic_set(const Globals& globals, const TopicArguments& arguments) {
 void topic_list(const Globals& globals, const TopicArguments& arguments) {
   Listing listing(arguments.json, {"TOPIC", "QUEUES", "MESSAGES", "TIMERS"});
   for (const Topic& topic : must(open_broker(globals, Create::no).store().topics())) {
-    if (belongs_to_a_group(topic) && !arguments.all) continue;
+    if (belongs_to_a_group(topic.name) && !arguments.all) continue;
     listing.add(Json::object(summary(topic)),
                 {topic.name, std::to_string(topic.queues.size()),
                  std::to_string(messages_in(topic)), std::to_string(topic.timers)});

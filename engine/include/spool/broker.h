@@ -27,7 +27,8 @@ struct DeadLetterQuery {
 // share them. Topics whose names start with "%RETRY%" or "%DLQ%" are the broker's.
 class Broker {
  public:
-  [[nodiscard]] static Result<Broker> open(const std::string& directory, Options options = {});
+  [[nodiscard]] static Result<Broker> open(const std::string& directory,
+                                           const Options& options = {});
 
   // A broker that was moved from may only be assigned to or destroyed.
   Broker(Broker&&) noexcept = default;

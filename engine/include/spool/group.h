@@ -16,6 +16,10 @@ inline constexpr size_t kMaxGroupNameBytes = 240;
 inline constexpr size_t kMaxInFlight = 65'536;  // Unsettled deliveries in one group.
 inline constexpr uint32_t kUnlimitedRetries = UINT32_MAX;
 
+// For finding a group's things through `Broker::store()`.
+bool belongs_to_a_group(std::string_view topic);  // Its retry or its dead-letter topic.
+std::string group_cursor_name(std::string_view group);
+
 // Which messages a group has out only one at a time, in the order they were committed.
 enum class Order {
   key,    // Those of a topic with the same key, whichever queues they are in.
