@@ -139,9 +139,8 @@ class Trial {
       if (dice_.one_in(3)) {
         other_call();
       } else {
-        // Leaves room for the largest batch's headers.
         commit(dice_.below(100) < blocking_percent,
-               std::min<size_t>(store_->limits().max_batch_bytes - 4000, 30'000));
+               std::min<size_t>(store_->limits().max_body_bytes, 30'000));
       }
       collect();
     }

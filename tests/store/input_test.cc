@@ -192,7 +192,7 @@ TEST_F(Opening, BadOptionsAreRefusedBeforeAnythingIsCreated) {
     EXPECT_TRUE(fails(open({.segment_bytes = bytes}), Errc::invalid_argument, {"4096", "16384"}));
   }
   EXPECT_TRUE(fails(open({.segment_bytes = 16384, .max_body_bytes = 16384}), Errc::invalid_argument,
-                    {"segment", "at most 10937"}));
+                    {"segment", "at most 6104"}));
   EXPECT_TRUE(fails(Store::open(""), Errc::invalid_argument, {"empty"}));
   EXPECT_TRUE(std::filesystem::is_empty(temp.path()));
 }
