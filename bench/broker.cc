@@ -195,9 +195,12 @@ void pending_timers(benchmark::State& state, Timers kind) {
   while (state.KeepRunning()) {
     const testing::TempDir plain(site().parent);
     const testing::TempDir timed(site().parent);
-    const double plain_mib = fill(plain.path(), [](uint64_t, Message&) {}).second;
-    std::mt19937_64 random(1);
     std::string id;
+    const auto name = [&](uint64_t number, Message& message) {
+      if (kind == Timers::at_random_with_ids) message.id = id = std::to_string(number);
+    };
+    const auto [plain_seconds, plain_mib] = fill(plain.path(), name);
+    std::mt19937_64 random(1);
     const auto [seconds, timed_mib] = fill(timed.path(), [&](uint64_t number, Message& message) {
       if (kind == Timers::by_level) {
         message.delay_level = static_cast<uint32_t>(14 + (number % 5));
@@ -205,10 +208,11 @@ void pending_timers(benchmark::State& state, Timers kind) {
         message.delay =
             1h + std::chrono::milliseconds(random() % std::chrono::milliseconds(8760h).count());
       }
-      if (kind == Timers::at_random_with_ids) message.id = id = std::to_string(number);
+      name(number, message);
     });
     state.SetIterationTime(seconds);
     state.counters = {{"timers/s", kTenMillion / seconds},
+                      {"plain/s", kTenMillion / plain_seconds},
                       {"more_anon_MiB", timed_mib - plain_mib},
                       {"plain_open_ms", open_ms(plain.path())},
                       {"open_ms", open_ms(timed.path())}};

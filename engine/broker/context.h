@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 
+#include "broker/read_ahead.h"
 #include "broker/router.h"
 #include "io/process.h"
 #include "io/worker.h"
@@ -49,6 +50,7 @@ struct Context {
 
   // Ends leases and backoffs, and wakes members. Wake it when a group has such work sooner.
   io::Worker timekeeper;
+  ReadAhead read_ahead;
 
   SuspectsOut suspects;
 };

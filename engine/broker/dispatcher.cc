@@ -10,6 +10,9 @@ namespace {
 constexpr size_t kMaxKeptBytes = size_t{16} << 20;
 constexpr auto kLater = [](const auto& a, const auto& b) { return a.position > b.position; };
 
+// Retries go first: they have waited already, and a backlog must not stretch their backoff.
+uint64_t rank_of(const Lane& lane) { return lane.retries ? 0 : lane.head().position(); }
+
 }  // namespace
 
 void Dispatcher::set_outlets(size_t count) {
@@ -20,12 +23,26 @@ void Dispatcher::set_outlets(size_t count) {
   }
 }
 
-// Retries go first: they have waited already, and a backlog must not stretch their backoff.
 void Dispatcher::push_head(uint32_t lane) {
   lanes_[lane].state = Lane::State::ready;
   std::vector<Head>& heads = outlet_of(lane).heads;
-  heads.push_back({lanes_[lane].retries ? 0 : lanes_[lane].head().position(), lane});
+  heads.push_back({rank_of(lanes_[lane]), lane});
   std::ranges::push_heap(heads, kLater);
+}
+
+// Half the work of a pop and a push, which is done for every message.
+void Dispatcher::replace_first(std::vector<Head>& heads, uint64_t position, uint32_t lane) {
+  size_t at = 0;
+  for (size_t child = 1; child < heads.size(); child = (2 * at) + 1) {
+    if (child + 1 < heads.size())
+      child += heads[child + 1].position < heads[child].position ? 1U : 0U;
+    if (position <= heads[child].position) break;
+    heads[at].position = heads[child].position;
+    heads[at].lane = heads[child].lane;
+    at = child;
+  }
+  heads[at].position = position;
+  heads[at].lane = lane;
 }
 
 void Dispatcher::requeue(uint32_t lane) {
@@ -55,25 +72,17 @@ Result<bool> Dispatcher::pick_waiting(Outlet& outlet, Picked& picked) {
   return true;
 }
 
-// As `try_emplace`, but with a node that is to hand, to spare each delivery an allocation.
-std::pair<Dispatcher::Keys::iterator, bool> Dispatcher::hold(uint64_t key) {
-  if (spare_keys_.empty()) return keys_.try_emplace(key);
-  spare_keys_.back().key() = key;
-  auto [position, inserted, refused] = keys_.insert(std::move(spare_keys_.back()));
-  spare_keys_.back() = std::move(refused);
-  if (inserted) spare_keys_.pop_back();
-  return {position, inserted};
-}
-
 // False if the message was parked behind its key.
 bool Dispatcher::take_head(Outlet& outlet, Picked& picked) {
-  std::ranges::pop_heap(outlet.heads, kLater);
-  const uint32_t number = outlet.heads.back().lane;
-  outlet.heads.pop_back();
+  const uint32_t number = outlet.heads.front().lane;
   Lane& lane = lanes_[number];
-  Item item{number, lane.next++};
   const MessageView& message = lane.head();
   ++lane.index;
+  Item& item = picked.item;
+  item.lane = number;
+  item.offset = lane.next++;
+  item.key = 0;
+  picked.view = &message;
 
   bool free = true;
   if (const std::string_view key = settings_.order == Order::key ? message.key() : "";
@@ -82,20 +91,24 @@ bool Dispatcher::take_head(Outlet& outlet, Picked& picked) {
     const uint64_t topic =
         lane.retries ? io::hash(History::of(*lane.chunk, message).topic) : lane.topic;
     item.key = io::hash(key, topic) | 1;
-    const auto held = hold(item.key);
-    free = held.second;
+    free = keys_.insert(item.key);
     if (!free) {
-      held.first->second.push_back({item, lane.chunk, &message});
+      behind_[item.key].push_back({item, lane.chunk, &message});
       ++parked_;
       keep_alive(lane.chunk);
     }
   }
-  if (free) picked = {item, lane.chunk, &message};
-  if (settings_.order == Order::queue) {
-    lane.state = Lane::State::held;
-  } else {
-    requeue(number);
+  if (free) picked.chunk = lane.chunk;
+
+  const bool holds = settings_.order == Order::queue;
+  if (!holds && lanes_.next_in_page(number)) {
+    replace_first(outlet.heads, rank_of(lane), number);
+    return free;
   }
+  std::ranges::pop_heap(outlet.heads, kLater);
+  outlet.heads.pop_back();
+  lane.state = holds ? Lane::State::held : Lane::State::unloaded;
+  if (!holds) unloaded_.push_back(number);
   return free;
 }
 
@@ -136,17 +149,17 @@ void Dispatcher::put_back(Item item) { outlet_of(item.lane).next.push_back({item
 void Dispatcher::finish(Item item) {
   if (settings_.order == Order::queue) return requeue(item.lane);
   if (item.key == 0) return;
-  const auto held = keys_.find(item.key);
-  SPOOL_ASSERT(held != keys_.end());
-  if (held->second.empty()) {
-    spare_keys_.push_back(keys_.extract(held));
+  const auto line = parked_ == 0 ? behind_.end() : behind_.find(item.key);
+  if (line == behind_.end()) {
+    keys_.erase(item.key);
     if (!keys_.empty() || kept_.empty()) return;
     kept_.clear();
     kept_bytes_ = 0;
     return;
   }
-  outlets_.front().next.push_back(std::move(held->second.front()));
-  held->second.pop_front();
+  outlets_.front().next.push_back(std::move(line->second.front()));
+  line->second.pop_front();
+  if (line->second.empty()) behind_.erase(line);
   --parked_;
 }
 

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "broker/held_keys.h"
 #include "broker/lanes.h"
 
 namespace spool::broker {
@@ -75,14 +76,11 @@ class Dispatcher {
     std::deque<Waiting> next;
   };
 
-  using Keys =
-      std::unordered_map<uint64_t, std::list<Waiting>>;  // Each held, and what is behind it.
-
-  std::pair<Keys::iterator, bool> hold(uint64_t key);
   Outlet& outlet_of(uint32_t lane) {
     return outlets_[outlets_.size() == 1 ? 0 : lane % outlets_.size()];
   }
   void push_head(uint32_t lane);
+  static void replace_first(std::vector<Head>& heads, uint64_t position, uint32_t lane);
   void requeue(uint32_t lane);
   Result<void> load_lanes();
   Result<bool> pick_waiting(Outlet& outlet, Picked& picked);
@@ -95,8 +93,8 @@ class Dispatcher {
   std::vector<uint32_t> unloaded_;
   bool stale_ = true;
 
-  Keys keys_;
-  std::vector<Keys::node_type> spare_keys_;
+  HeldKeys keys_;
+  std::unordered_map<uint64_t, std::list<Waiting>> behind_;  // Those of them that have a line.
   size_t parked_ = 0;
   std::multimap<Instant, Item> deferred_;
 

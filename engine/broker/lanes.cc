@@ -6,9 +6,10 @@
 
 namespace spool::broker {
 
-Lanes::Lanes(Store& store, Journal& journal, const Names& names, const GroupSettings& settings,
+Lanes::Lanes(Context& context, Journal& journal, const Names& names, const GroupSettings& settings,
              Selector selector, std::weak_ptr<Group> group)
-    : store_(store),
+    : store_(*context.store),
+      read_ahead_(context.read_ahead),
       journal_(journal),
       names_(names),
       tags_(settings.tags),
@@ -86,6 +87,24 @@ bool Lanes::next_in_page(uint32_t number) {
   return false;
 }
 
+Result<Page> Lanes::next_page(uint32_t number) {
+  Lane& lane = lanes_[number];
+  const Queue& queue = journal_.cursor(number).queue;
+  // Every lane with a backlog holds two pages, so together they are bounded.
+  const ReadOptions options{.tags = lane.retries ? "" : std::string_view(tags_),
+                            .max_messages = std::clamp<size_t>((size_t{1} << 15) / size(), 2, 512),
+                            .max_bytes = std::min(size_t{1} << 20, (size_t{8} << 20) / size())};
+  const auto ahead = std::move(lane.ahead);
+  SPOOL_ASSIGN(Page page, ahead && ahead->offset() == lane.next
+                              ? ahead->take()
+                              : store_.read(queue, lane.next, options));
+  if (page.next_offset() < page.end_offset()) {
+    lane.ahead = std::make_shared<ReadAhead::Request>(store_, queue, page.next_offset(), options);
+    read_ahead_.add(lane.ahead);
+  }
+  return page;
+}
+
 Result<bool> Lanes::seek_head(uint32_t number) {
   Lane& lane = lanes_[number];
   while (!next_in_page(number)) {
@@ -98,12 +117,7 @@ Result<bool> Lanes::seek_head(uint32_t number) {
     }
     if (lane.next >= lane.end) return false;
 
-    // Every lane with a backlog holds a page, so together they are bounded.
-    const ReadOptions options{
-        .tags = lane.retries ? "" : std::string_view(tags_),
-        .max_messages = std::clamp<size_t>((size_t{1} << 16) / size(), 2, 512),
-        .max_bytes = std::min(size_t{1} << 20, (size_t{16} << 20) / size())};
-    SPOOL_ASSIGN(Page page, store_.read(journal_.cursor(number).queue, lane.next, options));
+    SPOOL_ASSIGN(Page page, next_page(number));
     lane.chunk =
         std::make_shared<const Chunk>(Chunk{std::move(page), lane.retries, group_, owner_});
     lane.index = 0;

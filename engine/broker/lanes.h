@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "broker/context.h"
 #include "broker/history.h"
 #include "broker/journal.h"
 #include "broker/names.h"
@@ -27,6 +28,7 @@ struct Lane {
 
   std::shared_ptr<const Chunk> chunk;
   size_t index = 0;  // Of the next message in it.
+  std::shared_ptr<ReadAhead::Request> ahead;
 
   const MessageView& head() const { return chunk->page[index]; }
 };
@@ -34,7 +36,7 @@ struct Lane {
 // Reads the messages that a group has yet to finish and that pass its filter.
 class Lanes {
  public:
-  Lanes(Store& store, Journal& journal, const Names& names, const GroupSettings& settings,
+  Lanes(Context& context, Journal& journal, const Names& names, const GroupSettings& settings,
         Selector selector, std::weak_ptr<Group> group);
 
   size_t size() const { return lanes_.size(); }
@@ -64,8 +66,10 @@ class Lanes {
   Result<void> add_lanes(uint32_t source, const Topic& topic);
   bool wanted(Lane& lane, const MessageView& message, uint64_t offset) const;
   void pass_to(uint32_t number, uint64_t offset);
+  Result<Page> next_page(uint32_t number);
 
   Store& store_;
+  ReadAhead& read_ahead_;
   Journal& journal_;
   const Names& names_;
   const std::string tags_;

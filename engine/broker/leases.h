@@ -25,6 +25,7 @@ class Leases {
  public:
   size_t size() const { return slots_.size() - free_.size(); }
 
+  // The caller sets all but the id.
   Lease& add() {
     if (free_.empty()) {
       free_.push_back(static_cast<uint32_t>(slots_.size()));
@@ -32,7 +33,7 @@ class Leases {
     }
     const uint32_t slot = free_.back();
     free_.pop_back();
-    slots_[slot] = {};
+
     slots_[slot].id = (++granted_ * kMaxInFlight) + slot;
     return slots_[slot];
   }

@@ -120,7 +120,7 @@ class Parser {
   }
 
   Result<Node> predicate(size_t depth) {
-    static constexpr auto kSymbols =
+    static constexpr auto kComparisons =
         std::to_array<std::pair<std::string_view, Op>>({{"=", Op::equal},
                                                         {"<>", Op::equal},
                                                         {"<", Op::less},
@@ -135,7 +135,7 @@ class Parser {
                                                         {"STARTSWITH", Op::starts_with},
                                                         {"ENDSWITH", Op::ends_with}});
     SPOOL_ASSIGN(Node left, operand(depth));
-    for (const auto& [symbol, op] : kSymbols) {
+    for (const auto& [symbol, op] : kComparisons) {
       if (accept(symbol)) return finish(wrap(op, std::move(left)), symbol == "<>", depth);
     }
     if (accept("IS")) return finish(wrap(Op::is_null, std::move(left)), accept("NOT"), depth);

@@ -20,6 +20,7 @@ Result<std::shared_ptr<Service>> Service::open(const std::string& directory,
         for (const auto& group : self->loaded()) group->topics_changed(topics);
       }));
   try {
+    if (context.threads) context.read_ahead.start();
     // The thread shares ownership until it is stopped, since a member that it wakes may close the
     // broker.
     if (context.threads)
@@ -37,7 +38,10 @@ Result<void> Service::close() {
   const bool first = !std::exchange(closed_, true);
   lock.unlock();
   for (const auto& group : loaded()) group->close();
-  if (first) context_->timekeeper.stop();
+  if (first) {
+    context_->timekeeper.stop();
+    context_->read_ahead.stop();
+  }
   return context_->store->close();
 }
 

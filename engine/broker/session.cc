@@ -14,7 +14,7 @@ Session::Session(Parts parts, Selector selector, std::weak_ptr<Group> group)
       journal_(parts.journal),
       attempts_(parts.attempts),
       leases_(parts.leases),
-      lanes_(*context_.store, journal_, names_, settings_, std::move(selector), std::move(group)),
+      lanes_(context_, journal_, names_, settings_, std::move(selector), std::move(group)),
       dispatcher_(lanes_, settings_) {}
 
 void Session::expect_event(Instant at) {
@@ -106,9 +106,16 @@ Result<void> Session::receive(const Taker& taker, size_t max, std::vector<Delive
       expect_event(deadline);
     }
     Lease& lease = leases_.add();
-    lease = {lease.id,     next.picked.item,  next.picked.view->position(),
-             taker.member, deadline,          next.attempt,
-             next.suspect, next.prime_suspect};
+    // Field by field: copying a struct that was just written stalls the processor.
+    lease.item.lane = next.picked.item.lane;
+    lease.item.offset = next.picked.item.offset;
+    lease.item.key = next.picked.item.key;
+    lease.position = next.picked.view->position();
+    lease.member = taker.member;
+    lease.deadline = deadline;
+    lease.attempt = next.attempt;
+    lease.suspect = next.suspect;
+    lease.prime_suspect = next.prime_suspect;
     out.push_back(
         Access::delivery(std::move(next.picked.chunk), next.picked.view, lease.id, next.attempt));
   }

@@ -15,20 +15,23 @@ Result<std::string> canonical_tags(std::string_view expression) {
 }
 
 MessageView::MessageView(const char* record, uint64_t position)
-    : record_(record), position_(position), body_(log::Record(record).body()) {}
+    : record_(record), position_(position) {
+  const log::Record fields(record);
+  offset_ = fields.is_timer() ? 0 : fields.offset();
+  const std::string_view body = fields.body();
+  body_at_ = static_cast<uint32_t>(body.data() - record);
+  body_bytes_ = static_cast<uint32_t>(body.size());
+  key_at_ = static_cast<uint16_t>(fields.key().data() - record);
+  key_bytes_ = static_cast<uint16_t>(fields.key().size());
+}
 
 std::string_view MessageView::tag() const { return log::Record(record_).tag(); }
-std::string_view MessageView::key() const { return log::Record(record_).key(); }
+
 std::string_view MessageView::id() const { return log::Record(record_).id(); }
 uint32_t MessageView::queue() const { return log::Record(record_).queue(); }
 
 std::string_view MessageView::annotation() const {
   return log::Record(record_).extra(log::Extra::annotation);
-}
-
-uint64_t MessageView::offset() const {
-  const log::Record record(record_);
-  return record.is_timer() ? 0 : record.offset();
 }
 
 std::optional<Timestamp> MessageView::due() const {

@@ -69,9 +69,9 @@ struct Message {
 // A stored message. The view and all that it returns are valid while its `Page` exists.
 class MessageView {
  public:
-  std::string_view body() const { return body_; }
+  std::string_view body() const { return {record_ + body_at_, body_bytes_}; }
   std::string_view tag() const;
-  std::string_view key() const;
+  std::string_view key() const { return {record_ + key_at_, key_bytes_}; }
   std::string_view id() const;
   std::string_view annotation() const;
   std::vector<std::string_view> lookup_keys() const;
@@ -80,7 +80,7 @@ class MessageView {
 
   // Its queue's index, and its place there, from 0. A timer has no place yet, and says 0.
   uint32_t queue() const;
-  uint64_t offset() const;
+  uint64_t offset() const { return offset_; }
 
   // Only a timer has one.
   std::optional<Timestamp> due() const;
@@ -99,8 +99,13 @@ class MessageView {
   MessageView(const char* record, uint64_t position);
 
   const char* record_;
+  // What is asked of nearly every message is kept here, since its record may have left the cache.
   uint64_t position_;
-  std::string_view body_;
+  uint64_t offset_;
+  uint32_t body_at_;
+  uint32_t body_bytes_;
+  uint16_t key_at_;
+  uint16_t key_bytes_;
 };
 
 }  // namespace spool
