@@ -276,10 +276,10 @@ test_bench_reports_every_row_and_leaves_nothing() {
   same "$(ls -A disk)" ''
 }
 
-test_the_examples_run_and_the_readme_shows_the_first() {
+test_the_examples_run_and_the_readme_shows_one() {
   same "$(quickstart | paste -sd,)" '0 2 coffees,1 7.40 EUR'
   same "$(pipeline),$(pipeline)" '5000 clean readings,10000 clean readings'
-  has "$(<"$source_dir/README.md")" "$(<"$source_dir/tools/examples/quickstart.cc")"
+  has "$(<"$source_dir/README.md")" "$(<"$source_dir/tools/examples/broker.cc")"
   rm -r spool-data
   same "$(broker),$(broker)" '42: 2 coffees,42: 2 coffees'
 }
