@@ -130,6 +130,7 @@ Result<void> count_unfinished(const Store& store, const Names& names, GroupInfo&
   };
   for (const std::string& topic : info.settings.topics) SPOOL_TRY(add(topic, info.lag));
   SPOOL_TRY(add(names.retry_topic, info.retrying));
+  info.lag += info.retrying;  // Those that retry in place are in their own queues, and counted.
   SPOOL_TRY(add(names.dead_topic, info.dead));
   SPOOL_ASSIGN(const auto in_place, store.scan(names.attempts_prefix));
   info.retrying += in_place.size();

@@ -81,7 +81,7 @@ void cancel_timers(Draft& draft, std::string_view topic_name, log::Change which)
     SPOOL_ASSIGN(which.topic, topic_index(draft, topic_name));
     which.type = RecordType::cancel_timer;
     log::encode_change(draft.records, which);
-    draft.unresolved = true;
+    draft.unresolved = draft.cancels = true;
     return {};
   });
 }

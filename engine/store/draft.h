@@ -83,6 +83,7 @@ struct Draft {
   uint64_t sequence = 0;
   bool unresolved = false;
   bool acks = false;
+  bool cancels = false;
   std::optional<Error> error;
 
   Submission submission() const {

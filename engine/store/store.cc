@@ -50,6 +50,8 @@ Result<Ticket> submit(const std::shared_ptr<Core>& core, const Batch& batch, Cal
   if (draft->error) return fail(*draft->error);
   SPOOL_TRY(
       store::check_size("message", draft->largest_release_bytes, core->limits().max_batch_bytes));
+  // Or chance would decide whether it is too late for a timer that fell due before the open.
+  if (draft->cancels) core->releaser().catch_up();
   return core->submit(draft->submission(), caller);
 }
 

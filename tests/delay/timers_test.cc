@@ -62,6 +62,14 @@ using Ids = Timers;
 using Watch = Timers;
 using ReleaseThread = OnRealDisk;
 
+TEST_F(Timers, CancelOfOneThatFellDueWhileClosedIsAlwaysTooLate) {
+  add_timers(store(), 1);
+  close();
+  clock.advance(1s);
+  EXPECT_EQ(cancel(store(), "0"), 0U);
+  EXPECT_EQ(read_all(store(), q0), Strings{"0"});
+}
+
 TEST_F(Timers, LargestTimerThatIsAcceptedCanBeReleased) {
   const std::string body(store().limits().max_body_bytes, 'b');
   const std::string id(kMaxNameBytes, 'i');

@@ -234,6 +234,18 @@ test_groups_are_set_paused_reset_and_deleted() {
   same "$(spool group list --json)" '[]'
 }
 
+test_mistakes_that_would_lose_messages_unseen_are_named() {
+  seq 2 | spool produce t
+  refused 2 '--exec is empty' spool consume t --group g --exec ' '
+  refused 2 'needs --format raw' spool produce t /dev/null --id a
+  echo late | spool produce t --format raw --id a --delay 5min
+  echo late | refused 0 '1 duplicate left out' spool produce t --format raw --id a --delay 1h
+  refused 0 'has 2 to retry' spool consume t --group g --exec false --backoff 1h
+  refused 1 '2 messages behind' spool lag --max 0
+  spool topic delete t --yes
+  refused 2 'no topic "t"' spool consume t --group g
+}
+
 test_lag_fails_above_its_limit() {
   seq 5 | spool produce t
   spool lag --max 0

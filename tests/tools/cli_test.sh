@@ -286,7 +286,7 @@ test_the_examples_run_and_the_readme_shows_one() {
 
 test_the_demo_loses_nothing() {
   "$source_dir/tools/examples/demo.sh" "$(command -v spool)" >story
-  has "$(<story)" '298 events = 199 billed + 98 shipped + 1 dead letter'
+  has "$(<story)" '299 = 199 billed + 98 shipped + 1 dead + 1 cancelled'
 }
 
 "$3"

@@ -33,6 +33,7 @@ struct ProduceArguments {
   Format format = Format::lines;
   std::string tag;
   std::string key;
+  std::string id;
   std::optional<uint32_t> queue;
   Duration delay{0};
   std::optional<uint32_t> delay_level;

@@ -134,7 +134,12 @@ void consume(const Globals& globals, const ConsumeArguments& arguments) {
   const GroupOptions& options = arguments.group.options;
   const std::string name =
       options.broadcast.empty() ? options.group : options.group + '@' + options.broadcast;
+  // An unset variable would otherwise acknowledge the whole backlog unseen.
+  if (arguments.exec && arguments.exec->find_first_not_of(" \t\n") == std::string::npos) {
+    raise(Errc::invalid_argument, "the command of --exec is empty");
+  }
   Broker broker = open_broker(globals, Create::no);
+  for (const std::string& topic : options.topics) must(broker.store().topic(topic));
   Consumer consumer = join(broker, name, arguments.group);
   const GroupSettings settings = must(broker.group(name)).settings;
   if (settings.paused)
@@ -154,7 +159,7 @@ void consume(const Globals& globals, const ConsumeArguments& arguments) {
   const GroupInfo after = must(broker.group(name));
   must(broker.close());
   const std::string done = count_of(tally.acknowledged, "message") + " acknowledged";
-  if (tally.failed == 0) return remark(done);
+  if (tally.failed == 0 && after.retrying == 0) return remark(done);
   complain(fmt::format("{}, {} failed; the group has {} to retry and {}", done,
                        count_of(tally.failed, "attempt"), after.retrying,
                        count_of(after.dead, "dead letter")));

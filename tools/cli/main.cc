@@ -96,6 +96,8 @@ class CommandLine {
     add_format(command, produce_.format);
     command.add_option("--tag", produce_.tag, "The tag, unless a JSON line has its own");
     command.add_option("--key", produce_.key, "The key, likewise; it chooses the queue");
+    command.add_option("--id", produce_.id,
+                       "With --format raw: an id, to cancel it by and to store it once");
     add_number(command, "--queue", produce_.queue,
                "The queue, likewise (default: by key, else in turn)");
     auto* const delay =

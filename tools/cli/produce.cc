@@ -145,11 +145,16 @@ void check_queue(const std::string& topic, size_t queues, std::optional<uint32_t
 Outgoing checked_defaults(const Store& store, const ProduceArguments& arguments) {
   Outgoing defaults{{.tag = arguments.tag,
                      .key = arguments.key,
+                     .id = arguments.id,
                      .delay = arguments.delay,
                      .delay_level = arguments.delay_level.value_or(0),
                      .due = arguments.due},
                     arguments.queue};
   must(store.check(defaults.message));
+  if (!arguments.id.empty() && arguments.format != Format::raw) {
+    raise(Errc::invalid_argument,
+          "--id names one message, so it needs --format raw; JSON lines have \"id\"");
+  }
   if (arguments.delay_level == 0U)
     raise(Errc::invalid_argument, "there is no delay level 0; they start at 1");
   const auto existing = store.topic(arguments.topic, Store::Due::as_they_are);
@@ -236,7 +241,8 @@ void produce(const Globals& globals, const ProduceArguments& arguments) {
   }
   must(broker.close());
   if (interrupted) return complain("interrupted; " + stored);
-  remark(fmt::format("topic \"{}\": {}", topic.name, stored));
+  const bool unseen = sender.duplicates() != 0 && !arguments.print_acks;
+  (unseen ? complain : remark)(fmt::format("topic \"{}\": {}", topic.name, stored));
 }
 
 }  // namespace spool::cli

@@ -1,5 +1,6 @@
 #include "cli/times.h"
 
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 #include <absl/time/time.h>
 #include <fmt/format.h>
@@ -37,11 +38,12 @@ Duration parse_duration(std::string_view what, std::string_view text) {
   // Abseil has no days, so those in front are read as hours and multiplied.
   const size_t unit = text.find_first_not_of("0123456789.");
   const bool has_days = unit != std::string_view::npos && text[unit] == 'd';
-  const std::string rest(has_days ? text.substr(unit + 1) : text);
+  const std::string rest =
+      absl::StrReplaceAll(std::string(has_days ? text.substr(unit + 1) : text), {{"min", "m"}});
   absl::Duration days;
   absl::Duration others;
   const bool valid =
-      text.find_first_of("+-i") == std::string_view::npos &&  // No sign, and not "inf".
+      rest.find_first_of("+-i") == std::string_view::npos &&  // No sign, and not "inf".
       (!has_days || absl::ParseDuration(std::string(text.substr(0, unit)) + 'h', &days)) &&
       ((has_days && rest.empty()) || absl::ParseDuration(rest, &others));
   if (!valid) is_not(what, text, "a duration such as 250ms, 90s, 1h30m or 30d");

@@ -93,7 +93,8 @@ struct GroupInfo {
   std::string name{};
   GroupSettings settings{};
 
-  // Messages of its topics that it has not finished, including any that its filter will leave out.
+  // Messages that it has not finished, including those retrying and any that its filter will leave
+  // out.
   uint64_t lag = 0;
   uint64_t retrying = 0;
   uint64_t dead = 0;

@@ -133,7 +133,7 @@ class Store {
   [[nodiscard]] Result<void> watch(std::function<void(std::span<const std::string>)> callback);
 
   // Timers. They are released by themselves, once each, in due order and never early. After an
-  // open, reads wait for those that fell due while the store was closed.
+  // open, reads and cancellations wait for those that fell due while the store was closed.
 
   // The topic's timers in due order. The page is empty only if there are no more.
   [[nodiscard]] Result<Page> timers(std::string_view topic, const TimerQuery& query = {}) const;
