@@ -21,6 +21,7 @@ Result<void> Attempts::load(const Store& store) {
     std::from_chars(name.data() + names_.attempts_prefix.size(), name.data() + name.size(),
                     position);
     io::Decoder in(value);
+    in.text();
     tried_[position] = {static_cast<uint32_t>(in.number()),
                         Timestamp(std::chrono::milliseconds(in.number())), in.number() != 0};
   }
@@ -32,9 +33,19 @@ Result<void> Attempts::load(const Store& store) {
   return {};
 }
 
-Result<void> Attempts::record(uint64_t position, const Tried& tried) {
+Result<void> Attempts::erase_all(const Store& store, Batch& batch, std::string_view prefix,
+                                 std::optional<std::string_view> topic) {
+  SPOOL_ASSIGN(const auto entries, store.scan(prefix));
+  for (const auto& [name, value] : entries) {
+    if (!topic || io::Decoder(value).text() == *topic) batch.erase(name);
+  }
+  return {};
+}
+
+Result<void> Attempts::record(std::string_view topic, uint64_t position, const Tried& tried) {
   std::string value;
   io::Encoder out(value);
+  out.text(topic);
   out.number(tried.attempts);
   out.number(static_cast<uint64_t>(tried.due.time_since_epoch().count()));
   out.number(tried.running ? 1 : 0);

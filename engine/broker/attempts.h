@@ -30,12 +30,16 @@ class Attempts {
 
   Result<void> load(const Store& store);
 
+  // For messages that a group will not meet again: its records under `prefix`, of one topic or all.
+  static Result<void> erase_all(const Store& store, Batch& batch, std::string_view prefix,
+                                std::optional<std::string_view> topic);
+
   const Tried* find(uint64_t position) const {
     if (tried_.empty()) return nullptr;
     const auto found = tried_.find(position);
     return found == tried_.end() ? nullptr : &found->second;
   }
-  Result<void> record(uint64_t position, const Tried& tried);
+  Result<void> record(std::string_view topic, uint64_t position, const Tried& tried);
   // Once the message is acknowledged. Its record in the store goes with the journal's next flush.
   void forget(uint64_t position) {
     if (!tried_.empty() && tried_.erase(position) != 0) journal_.erase(key(position));

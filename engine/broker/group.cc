@@ -45,13 +45,37 @@ Result<void> Group::unload(const Lock&) {
 
 void Group::deal_outlets() {
   const bool own = settings_.order == Order::queue && !settings_.exclusive;
-  if (session_) session_->dispatcher().set_outlets(own ? std::max<size_t>(members_.size(), 1) : 1);
+  const auto heard = static_cast<size_t>(std::ranges::count(members_, false, &Membership::silent));
+  if (session_) session_->dispatcher().set_outlets(own ? std::max<size_t>(heard, 1) : 1);
+}
+
+// A member that lets a lease run out may be hung, and must not keep its queues or its exclusive
+// turn.
+void Group::advance() {
+  if (!session_) return;
+  for (const uint64_t member : session_->advance()) {
+    ++expired_leases_;
+    const auto found = std::ranges::find(members_, member, &Membership::id);
+    if (found->silent || std::ranges::count(waiters_, member, &Waiter::member) != 0) continue;
+    found->silent = true;
+    std::rotate(found, found + 1, members_.end());
+    deal_outlets();
+  }
+}
+
+// It comes back as if it had just joined.
+void Group::hear_from(uint64_t member) {
+  const auto found = std::ranges::find(members_, member, &Membership::id);
+  if (found == members_.end() || !found->silent) return;
+  std::rotate(std::ranges::find(members_, true, &Membership::silent), found, found + 1);
+  std::ranges::find(members_, member, &Membership::id)->silent = false;
+  deal_outlets();
 }
 
 Result<uint64_t> Group::join(bool leased) {
   const Lock lock(mutex_);
   SPOOL_TRY(load());
-  members_.push_back({++joins_, leased});
+  members_.insert(std::ranges::find(members_, true, &Membership::silent), {++joins_, leased});
   deal_outlets();
   context_->timekeeper.wake();  // Queues may have moved to a member that is waiting.
   return joins_;
@@ -68,11 +92,12 @@ void Group::leave(uint64_t member) {
   waiters_.erase(theirs.begin(), theirs.end());
   if (members_.empty()) {
     (void)unload(lock);  // What cannot be stored is delivered again.
-    return;
+  } else {
+    if (session_) session_->release_all(member);
+    deal_outlets();
+    wake_ready(lock);
   }
-  if (session_) session_->release_all(member);
-  deal_outlets();
-  wake_ready(lock);
+  await_wakes(lock, member);
 }
 
 void Group::close() {
@@ -89,7 +114,6 @@ Result<std::optional<Session::Taker>> Group::taker(uint64_t member) {
   const auto found = std::ranges::find(members_, member, &Membership::id);
   if (found == members_.end()) return fail(Errc::closed, "the member has left its group");
   if (!session_) SPOOL_TRY(load());
-  expired_leases_ += session_->advance();
   const auto rank = static_cast<size_t>(found - members_.begin());
   if (settings_.paused || (settings_.exclusive && rank != 0)) return std::nullopt;
   return Session::Taker{member, settings_.order == Order::queue ? rank : 0, found->leased};
@@ -98,6 +122,8 @@ Result<std::optional<Session::Taker>> Group::taker(uint64_t member) {
 Result<void> Group::receive(uint64_t member, size_t max, std::vector<Delivery>& out) {
   if (context_->stamp.forked()) return fail(closed_error());
   Lock lock(mutex_);
+  advance();
+  hear_from(member);
   SPOOL_ASSIGN(const auto who, taker(member));
   Result<void> outcome = who ? session_->receive(*who, max, out) : Result<void>();
   flush_if_idle();
@@ -114,7 +140,8 @@ void Group::await(Waiter waiter) {
     replaced = std::move(*same);
     waiters_.erase(same);
   }
-  if (!waiter.wake) return;
+  if (!waiter.wake) return await_wakes(lock, waiter.member);
+  hear_from(waiter.member);
   if (waiter.not_before != Instant::min()) context_->timekeeper.wake();
   waiters_.push_back(std::move(waiter));
   wake_ready(lock);
@@ -123,6 +150,7 @@ void Group::await(Waiter waiter) {
 // Releases the lock for a while if it wakes anyone.
 void Group::wake_ready(Lock& lock) {
   if (waiters_.empty()) return;
+  advance();  // Once: what is ready must not change between two waiters.
   std::optional<std::pair<size_t, bool>> last;  // An outlet, and whether it is ready.
   const auto must_wait = [&](const Waiter& waiter) {
     if (waiter.not_before != Instant::min() && waiter.not_before > context_->clock.monotonic())
@@ -142,7 +170,9 @@ void Group::wake_ready(Lock& lock) {
   flush_if_idle();  // Looking may have passed over messages that the filter leaves out.
   if (woken.empty()) return;
 
-  ++waking_;
+  const std::thread::id here = std::this_thread::get_id();
+  for (const Waiter& waiter : woken) waking_.emplace_back(here, waiter.member);
+  const size_t count = woken.size();
   lock.unlock();
   for (const Waiter& waiter : woken) {
     try {
@@ -154,8 +184,21 @@ void Group::wake_ready(Lock& lock) {
   }
   woken.clear();
   lock.lock();
-  --waking_;
+  // The last of this thread's: a waiter's own calls can wake others.
+  for (size_t left = count; left > 0; --left) {
+    waking_.erase(
+        std::prev(std::ranges::find(waking_.rbegin(), waking_.rend(), here, &Wake::first).base()));
+  }
   woken_.notify_all();
+}
+
+// So that the caller may then destroy what the member's callback uses. Without a member, for all.
+void Group::await_wakes(Lock& lock, std::optional<uint64_t> member) {
+  // From inside a callback, two threads could wait for each other.
+  if (std::ranges::count(waking_, std::this_thread::get_id(), &Wake::first) != 0) return;
+  woken_.wait(lock, [&] {
+    return member ? std::ranges::count(waking_, *member, &Wake::second) == 0 : waking_.empty();
+  });
 }
 
 Result<Lease*> Group::find_lease(uint64_t id) {
@@ -170,7 +213,7 @@ Result<void> Group::settle(std::span<const uint64_t> leases, const Verdict& verd
                            Settling how) {
   if (context_->stamp.forked()) return fail(closed_error());
   Lock lock(mutex_);
-  if (session_) expired_leases_ += session_->advance();
+  advance();
   const bool plain = verdict.kind == Verdict::Kind::ack && staged == nullptr && !failure_;
   Result<void> outcome;
   for (const uint64_t id : leases) {
@@ -206,21 +249,20 @@ Result<void> Group::settle(std::span<const uint64_t> leases, const Verdict& verd
 Result<void> Group::renew(uint64_t lease) {
   if (context_->stamp.forked()) return fail(closed_error());
   const Lock lock(mutex_);
-  if (session_) expired_leases_ += session_->advance();
+  advance();
   SPOOL_ASSIGN(Lease* const found, find_lease(lease));
   session_->renew(*found);
   return {};
 }
 
 void Group::flush_if_idle() {
+  const bool refused_before = std::exchange(flush_again_at_, Instant::max()) != Instant::max();
   if (flushing_ || !session_ || failure_) return;
   if (journal_.empty() && session_->acknowledged() == watched_acknowledged_) return;
   if (const Result<void> taken = journal_.flush(); !taken) {
     if (taken.error().code == Errc::needs_reopen) failure_ = taken.error();
-    if (std::exchange(flush_again_at_, context_->clock.deadline_after(kRefusedFlushWait)) ==
-        Instant::max()) {
-      context_->timekeeper.wake();
-    }
+    flush_again_at_ = context_->clock.deadline_after(kRefusedFlushWait);
+    if (!refused_before) context_->timekeeper.wake();
     return;
   }
   flushing_ = true;
@@ -258,14 +300,13 @@ void Group::topics_changed(std::span<const std::string> topics) {
 Instant Group::keep_time(bool thoroughly) {
   Lock lock(mutex_);
   const Instant now = context_->clock.monotonic();
-  flush_again_at_ = Instant::max();
-  if (session_) expired_leases_ += session_->advance();
+  advance();
   if (session_ && thoroughly) session_->dispatcher().refresh_soon();
   flush_if_idle();
   wake_ready(lock);
   if (thoroughly) {
     (void)journal_.flush();  // It is kept, and the caller's own commit meets the same refusal.
-    woken_.wait(lock, [this] { return waking_ == 0; });
+    await_wakes(lock, std::nullopt);
   }
   Instant next = std::min(flush_again_at_, session_ ? session_->next_event() : Instant::max());
   for (const Waiter& waiter : waiters_) {
@@ -280,7 +321,7 @@ void Group::set_settings(const Lock&, GroupSettings settings) {
 }
 
 void Group::describe(const Lock&, GroupInfo& info) {
-  if (session_) expired_leases_ += session_->advance();
+  advance();
   info.name = names_.group;
   info.settings = settings_;
   info.members = members_.size();

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
+#include <thread>
 #include <vector>
 
 #include "broker/session.h"
@@ -41,7 +42,7 @@ class Group : public std::enable_shared_from_this<Group> {
 
   Result<void> receive(uint64_t member, size_t max, std::vector<Delivery>& out);
 
-  // An empty `wake` only withdraws the last.
+  // An empty `wake` only withdraws the last, and waits for one of its member that has begun.
   void await(Waiter waiter);
 
   // One verdict for all; `staged` goes with a single lease.
@@ -71,10 +72,15 @@ class Group : public std::enable_shared_from_this<Group> {
   struct Membership {
     uint64_t id;
     bool leased;
+    bool silent = false;  // It has let a lease run out, and not been heard from since.
   };
+  using Wake = std::pair<std::thread::id, uint64_t>;  // Who is waking which member.
 
   Result<void> load();
   void deal_outlets();
+  void advance();
+  void hear_from(uint64_t member);
+  void await_wakes(Lock& lock, std::optional<uint64_t> member);
   Result<std::optional<Session::Taker>> taker(uint64_t member);
   Result<Lease*> find_lease(uint64_t id);
   void flush_if_idle();
@@ -93,10 +99,10 @@ class Group : public std::enable_shared_from_this<Group> {
   std::optional<Error> failure_;  // Nothing more goes out.
   uint64_t expired_leases_ = 0;
 
-  std::vector<Membership> members_;  // Oldest first.
+  std::vector<Membership> members_;  // Oldest first, and the silent last.
   uint64_t joins_ = 0;
   std::vector<Waiter> waiters_;
-  unsigned waking_ = 0;
+  std::vector<Wake> waking_;
   std::condition_variable woken_;
 
   // One flush is watched at a time; what gathers meanwhile goes when it ends.

@@ -116,7 +116,7 @@ Result<std::vector<Delivery>> Consumer::receive(const ReceiveOptions& options) {
     const std::stop_callback forward(options.stop, ring);
     group.await({member_->id(), &alarm, ring});
     clock.sleep_until(deadline, alarm.get_token());
-    group.await({.id = &alarm});
+    group.await({.id = &alarm});  // Of no member, so it does not wait: the wake-up owns the alarm.
   }
 }
 

@@ -11,6 +11,7 @@ namespace spool::broker {
 
 inline constexpr std::string_view kRetryPrefix = "%RETRY%";
 inline constexpr std::string_view kDeadPrefix = "%DLQ%";
+inline constexpr std::string_view kAttemptsPrefix = "%TRIED%";
 inline constexpr std::string_view kSettingsPrefix = "%GROUP%";
 
 struct Names {
@@ -22,7 +23,7 @@ struct Names {
         settings_key(cursor),
         exposure_key(concat("%OUT%", name)),
         // No UTF-8 name holds this byte, so no group's keys begin with another's prefix.
-        attempts_prefix(concat("%TRIED%", name, "\xFF")) {}
+        attempts_prefix(concat(kAttemptsPrefix, name, "\xFF")) {}
 
   std::string group;
   std::string cursor;

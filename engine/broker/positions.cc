@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "broker/access.h"
+#include "broker/attempts.h"
 
 namespace spool::broker {
 namespace {
@@ -101,6 +102,7 @@ Result<void> change_topics(const Store& store, Batch& batch, const Names& names,
   }
   for (const std::string& name : from) {
     if (std::ranges::binary_search(to, name)) continue;
+    SPOOL_TRY(Attempts::erase_all(store, batch, names.attempts_prefix, name));
     SPOOL_ASSIGN(const Topic topic, topic_or_none(store, name));
     for (uint32_t index = 0; index < topic.queues.size(); ++index) {
       // Made first, since the group may be about to make it for a queue that is new.
@@ -113,9 +115,7 @@ Result<void> change_topics(const Store& store, Batch& batch, const Names& names,
 
 Result<void> drop_retries(const Store& store, Batch& batch, const Names& names) {
   if (store.topic(names.retry_topic)) batch.delete_topic(names.retry_topic);
-  SPOOL_ASSIGN(const auto tried, store.scan(names.attempts_prefix));
-  for (const TableEntry& entry : tried) batch.erase(entry.key);
-  return {};
+  return Attempts::erase_all(store, batch, names.attempts_prefix, std::nullopt);
 }
 
 Result<void> count_unfinished(const Store& store, const Names& names, GroupInfo& info) {
@@ -179,15 +179,12 @@ Result<size_t> dispose_of_dead_letters(Store& store, const Names& names,
   const auto resend = [&](const auto& chunk, const MessageView& letter) -> Result<bool> {
     History history = History::of(*chunk, letter);
     history.attempts = 0;
-    const std::string annotation = history.encode();
-    Message copy = letter.content();
-    copy.annotation = annotation;
-    SPOOL_TRY(make_room(copy.body.size()));
+    SPOOL_TRY(make_room(letter.body().size()));
     if (batch.bytes() == 0) {
       batch.create_topic(names.retry_topic, 1);
       batch.create_cursor(retries);
     }
-    batch.append(retries.queue, copy);
+    batch.append_copy(retries.queue, letter, history.encode());
     batch.ack(dead, {letter.offset(), letter.offset() + 1});
     return true;
   };

@@ -67,6 +67,8 @@ bool Runner::turn(Slot& slot) {
   const bool handled = take_and_handle(slot);
   current_runner = outer;
   if (handled && executor_ && !stopping_) post(slot);
+  // Its verdict woke nobody, since it meant to receive again.
+  if (handled && stopping_) member_->group().context().timekeeper.wake();
   return handled && !executor_;
 }
 
@@ -101,9 +103,10 @@ void Runner::handle(Delivery& delivery) {
   if (outcome) outcome = settle(delivery, {}, {.then = Then::receive_again});
   if (outcome) return;
 
-  // A stale lease makes both of these fail, and there is then nothing to do.
   const Verdict retry{Verdict::Kind::retry, outcome.error().message};
-  if (settle(delivery, retry, {.then = Then::receive_again})) return;
+  const Result<void> stored = settle(delivery, retry, {.then = Then::receive_again});
+  if (stored || stored.error().code == Errc::conflict) return;  // Or the group took it back.
+  note(stored);
   (void)settle(delivery, {.kind = Verdict::Kind::release, .delay = kUnstorableWait}, {});
 }
 
@@ -115,7 +118,7 @@ void Runner::note(const Result<void>& outcome) {
   const Context& context = member_->group().context();
   if (!began || !context.log || outcome.error().code == Errc::closed) return;
   context.log(LogLevel::error, concat("group ", quote(member_->group().names().group),
-                                      " cannot receive: ", outcome.error().message));
+                                      " is held up: ", outcome.error().message));
 }
 
 std::optional<Error> Runner::failure() const {

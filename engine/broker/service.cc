@@ -93,11 +93,18 @@ Result<std::shared_ptr<Group>> Service::ensure(const Lock& lock, const GroupOpti
                 "], but this member brings [", describe_subscription(wanted),
                 "]; update the group to change it");
   }
-  Batch batch;
-  SPOOL_TRY(
-      change_topics(store, batch, group->names(), stored.topics, wanted.topics, options.start));
-  batch.put(group->names().settings_key, encode(wanted));
+  // Before any delivery is taken back.
+  for (const std::string& topic : wanted.topics) {
+    if (!std::ranges::binary_search(stored.topics, topic)) SPOOL_TRY(store.topic(topic));
+  }
   if (!same_subscription(wanted, stored)) SPOOL_TRY(group->unload(held));
+  const Names& names = group->names();
+  Batch batch;
+  SPOOL_TRY(change_topics(store, batch, names, stored.topics, wanted.topics, options.start));
+  if (wanted.tags != stored.tags || wanted.where != stored.where) {
+    SPOOL_TRY(Attempts::erase_all(store, batch, names.attempts_prefix, std::nullopt));
+  }
+  batch.put(names.settings_key, encode(wanted));
   SPOOL_TRY(store.commit(batch));
   group->set_settings(held, std::move(wanted));
   return groups_[name] = group;
@@ -174,7 +181,10 @@ Result<void> Service::delete_topic(std::string_view name) {
     SPOOL_TRY(group->unload(held));
     if (group->members(held) != 0) readers.push_back(std::move(held));
   }
-  SPOOL_TRY(context_->store->delete_topic(name));
+  Batch batch;
+  batch.delete_topic(name);
+  SPOOL_TRY(Attempts::erase_all(*context_->store, batch, kAttemptsPrefix, name));
+  SPOOL_TRY(context_->store->commit(batch));
   context_->router->forget(name);
   return {};
 }

@@ -35,6 +35,7 @@ Result<bool> Session::screen(Offer& next) {
   next.suspect =
       was_running || (attempts_.suspects_left() != 0 && item.offset < lanes_[item.lane].old_end);
   next.prime_suspect = was_running || (next.suspect && next.attempt > settings_.max_retries);
+  next.first_delivery = tried == nullptr && !chunk->copies;
   if (tried == nullptr) return true;
 
   if (was_running && before > settings_.max_retries) {
@@ -57,7 +58,8 @@ Result<bool> Session::offer(size_t outlet, Offer& next) {
     auto passed = screen(next);
     if (passed && !*passed) continue;
     const bool alone = leases_.size() == 0 && context_.suspects.admit(next.prime_suspect);
-    if (passed && (!next.suspect || alone)) return true;
+    suspect_waits_ = next.suspect && !alone;
+    if (passed && !suspect_waits_) return true;
     dispatcher_.put_back(next.picked);
     SPOOL_TRY(passed);
     break;
@@ -75,9 +77,9 @@ bool Session::ready(size_t outlet) {
 // Counts a suspect's attempt, durably. False if another group has just taken the turn.
 Result<bool> Session::charge(const Offer& next) {
   if (!context_.suspects.try_add(next.prime_suspect)) return false;
-  auto counted =
-      attempts_.record(next.picked.view->position(), {.attempts = next.attempt, .running = true})
-          .and_then([this] { return journal_.last()->wait(); });
+  auto counted = record(next.picked.item, next.picked.view->position(),
+                        {.attempts = next.attempt, .running = true})
+                     .and_then([this] { return journal_.last()->wait(); });
   if (!counted) {
     context_.suspects.remove(next.prime_suspect);
     context_.timekeeper.wake();
@@ -85,7 +87,8 @@ Result<bool> Session::charge(const Offer& next) {
   }
   flushed_ = acknowledged_;
   suspect_out_ = true;
-  attempts_.suspect_taken();
+  // Retries that have fallen due since were not out at the crash, and must not use up the count.
+  if (next.first_delivery) attempts_.suspect_taken();
   return true;
 }
 
@@ -123,6 +126,10 @@ Result<void> Session::receive(const Taker& taker, size_t max, std::vector<Delive
   return {};
 }
 
+Result<void> Session::record(Item item, uint64_t position, const Tried& tried) {
+  return attempts_.record(journal_.cursor(item.lane).queue.topic, position, tried);
+}
+
 void Session::end(Lease& lease) {
   if (lease.suspect) {
     suspect_out_ = false;
@@ -153,17 +160,13 @@ Result<void> Session::move_to(const std::string& topic, Item item, uint32_t atte
   History history = History::of(*chunk, original);
   history.attempts = attempts;
   history.error = error;
-  const std::string annotation = history.encode();
-  Message copy = original.content();
-  copy.annotation = annotation;
-  copy.delay = delay;
 
   Batch batch;
   if (!context_.store->cursor({names_.cursor, {topic, 0}})) {
     batch.create_topic(topic, 1);
     batch.create_cursor({names_.cursor, {topic, 0}});
   }
-  batch.append({topic, 0}, copy);
+  batch.append_copy({topic, 0}, original, history.encode(), delay);
   batch.ack(journal_.cursor(item.lane), {item.offset, item.offset + 1});
   attempts_.erase_in(batch, original.position());
   return journal_.commit(batch);
@@ -190,7 +193,7 @@ Result<void> Session::retry(Lease& lease, const Verdict& verdict, bool in_place)
     finish(lease);
     return {};
   }
-  SPOOL_TRY(attempts_.record(lease.position, {lease.attempt, context_.clock.now() + delay}));
+  SPOOL_TRY(record(lease.item, lease.position, {lease.attempt, context_.clock.now() + delay}));
   waited_.insert(lease.position);
   put_back(lease.item, delay);
   end(lease);
@@ -200,7 +203,7 @@ Result<void> Session::retry(Lease& lease, const Verdict& verdict, bool in_place)
 void Session::release(Lease& lease, milliseconds delay) {
   // It stays a suspect. If the store refuses, the attempt counts after all.
   if (lease.suspect)
-    (void)attempts_.record(lease.position, {.attempts = lease.attempt - 1, .running = true});
+    (void)record(lease.item, lease.position, {.attempts = lease.attempt - 1, .running = true});
   put_back(lease.item, delay);
   end(lease);
 }
@@ -234,10 +237,10 @@ void Session::release_all(uint64_t member) {
   }
 }
 
-size_t Session::advance() {
-  if (next_event_ == Instant::max()) return 0;
+std::vector<uint64_t> Session::advance() {
+  if (next_event_ == Instant::max()) return {};
   const Instant now = context_.clock.monotonic();
-  if (now < next_event_) return 0;
+  if (now < next_event_) return {};
   Instant next = Instant::max();
   const std::vector<Lease*> expired = leases_.select([&](const Lease& lease) {
     if (lease.deadline > now) next = std::min(next, lease.deadline);
@@ -245,11 +248,13 @@ size_t Session::advance() {
   });
   // It counts as a failure, or a message that hangs whoever takes it would go round for ever.
   const Verdict verdict{Verdict::Kind::retry, "its lease ran out", milliseconds(0)};
+  std::vector<uint64_t> members;
   for (Lease* lease : expired) {
+    members.push_back(lease->member);
     if (!retry(*lease, verdict, true)) release(*lease, {});
   }
   next_event_ = std::min(next, dispatcher_.advance(now));
-  return expired.size();
+  return members;
 }
 
 std::string Session::why_waiting() const {
@@ -259,7 +264,9 @@ std::string Session::why_waiting() const {
   }
   if (leases_.size() == kMaxInFlight)
     return concat(kMaxInFlight, " deliveries are unsettled, which is the limit");
-  return suspect_out_ ? "after a crash, the messages that were out return one at a time" : "";
+  return suspect_out_ || suspect_waits_
+             ? "after a crash, the messages that were out return one at a time"
+             : "";
 }
 
 }  // namespace spool::broker

@@ -46,8 +46,8 @@ class Session {
   // Releases a member's deliveries, or with 0 all.
   void release_all(uint64_t member);
 
-  // Ends the leases and backoffs that have run out, and returns how many leases that was.
-  size_t advance();
+  // Ends the leases and backoffs that have run out, and returns each such lease's member.
+  std::vector<uint64_t> advance();
   Instant next_event() const { return next_event_; }
 
   // Acknowledgements that are only in memory.
@@ -67,6 +67,7 @@ class Session {
     uint32_t attempt = 0;
     bool suspect = false;
     bool prime_suspect = false;
+    bool first_delivery = false;
   };
 
   Result<bool> offer(size_t outlet, Offer& next);
@@ -77,6 +78,7 @@ class Session {
                        std::string_view error, std::chrono::milliseconds delay);
   void release(Lease& lease, std::chrono::milliseconds delay);
   void put_back(Item item, std::chrono::milliseconds delay);
+  Result<void> record(Item item, uint64_t position, const Tried& tried);
   void finish(Lease& lease);
   void end(Lease& lease);
   void expect_event(Instant at);
@@ -94,6 +96,7 @@ class Session {
       waited_;  // Positions whose backoff is counted on the monotonic clock.
   Instant next_event_ = Instant::max();
   bool suspect_out_ = false;
+  bool suspect_waits_ = false;
   uint64_t acknowledged_ = 0;
   uint64_t flushed_ = 0;
 };

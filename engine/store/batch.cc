@@ -137,6 +137,19 @@ void Batch::append(const Queue& queue, const Message& message) {
   });
 }
 
+void Batch::append_copy(const Queue& queue, const MessageView& original,
+                        std::string_view annotation, std::chrono::milliseconds delay) {
+  const size_t largest_new_body = draft().largest_body_bytes;
+  append(queue, {.body = original.body(),
+                 .tag = original.tag(),
+                 .key = original.key(),
+                 .lookup_keys = original.lookup_keys(),
+                 .properties = original.properties(),
+                 .delay = delay,
+                 .annotation = annotation});
+  draft().largest_body_bytes = largest_new_body;
+}
+
 void Batch::cancel(std::string_view topic, std::string_view id) {
   cancel_timers(draft(), topic, {.name = id});
 }

@@ -40,14 +40,6 @@ std::optional<Timestamp> MessageView::due() const {
   return Timestamp(std::chrono::milliseconds(record.due_ms()));
 }
 
-Message MessageView::content() const {
-  return {.body = body(),
-          .tag = tag(),
-          .key = key(),
-          .lookup_keys = lookup_keys(),
-          .properties = properties()};
-}
-
 Timestamp MessageView::timestamp() const {
   return Timestamp(std::chrono::milliseconds(log::Record(record_).timestamp_ms()));
 }

@@ -42,7 +42,8 @@ class Trial {
   struct Group {
     GroupInfo info;
     Ledger ledger;
-    std::map<uint64_t, Consumer> members{};  // Oldest first.
+    std::map<uint64_t, Consumer> members{};
+    std::vector<uint64_t> heard{};  // Oldest first, without those silent since a lease ran out.
   };
   struct Held {
     Group* group;
@@ -184,6 +185,7 @@ class Trial {
   void join(Group& group) {
     if (group.members.size() == 3) return;
     group.members.emplace(++joins_, must(broker_->join({.group = group.info.name})));
+    group.heard.push_back(joins_);
     group.ledger.members_changed();
   }
 
@@ -211,8 +213,13 @@ class Trial {
     if (flushed) flush();
     auto& [member, consumer] = *any_of(group.members);
     const size_t max = dice_.pick<size_t>({1, 2, 8});
+    std::erase_if(group.heard, [&](uint64_t id) { return !group.members.contains(id); });
+    if (std::ranges::count(group.heard, member) == 0) {
+      group.heard.push_back(member);
+      group.ledger.members_changed();
+    }
     auto deliveries = must(consumer.receive({.max = max}));
-    if (settings.paused || (settings.exclusive && member != group.members.begin()->first))
+    if (settings.paused || (settings.exclusive && member != group.heard.front()))
       return require(deliveries.empty(), group.info.name, "a paused or standby member received");
     learn();
     for (Delivery& delivery : deliveries) {
@@ -221,7 +228,7 @@ class Trial {
     }
     // After a crash, whatever is out may hold the others back.
     const bool sees_all =
-        settings.order != Order::queue || settings.exclusive || group.members.size() == 1;
+        settings.order != Order::queue || settings.exclusive || group.heard.size() == 1;
     if (flushed && sees_all && deliveries.size() < max && (!has_crashed_ || held_.empty()) &&
         must(broker_->group(group.info.name)).parked < settings.max_parked) {
       group.ledger.expect_nothing_ready(clock_.now());
@@ -303,6 +310,11 @@ class Trial {
 
   void advance(milliseconds by) {
     clock_.advance(by);
+    for (const Held& held : held_) {
+      if (held.deadline > clock_.now()) continue;
+      std::erase(held.group->heard, held.member);
+      held.group->ledger.members_changed();
+    }
     take_back([this](const Held& held) { return held.deadline <= clock_.now(); },
               {Kind::retry, "its lease ran out", 0ms});
     flush();

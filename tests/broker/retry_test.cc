@@ -142,6 +142,59 @@ TEST_F(Retries, AKillerDoesNotUseUpTheLastAttemptOfAMessageInAnotherGroup) {
   }
 }
 
+TEST_F(Retries, RetriesOfOtherKeysDoNotHideAKiller) {
+  for (int key = 0; key < 12; ++key) send({"failing"}, std::to_string(key));
+  send({"killer"}, "killer");
+  int kills = 0;
+  for (; kills < 10; ++kills) {
+    Consumer consumer = join({.retry = {.max_retries = 5}});
+    auto taken = must(consumer.receive());
+    for (; !taken.empty() && taken[0].body() != "killer"; taken = must(consumer.receive())) {
+      must(taken[0].retry("again", 1s));
+      must(broker.run_due());
+    }
+    if (taken.empty()) break;
+    disk.kill();
+    restart_after_crash();
+    advance(1s);
+  }
+  EXPECT_EQ(kills, 7);
+  EXPECT_EQ(letters().back().body(), "killer");
+}
+
+TEST_F(Retries, AnExpiredLeasePassesItsQueueOrItsExclusiveTurnToAnotherMember) {
+  must(broker.send("t", {.body = "m"}, ToQueue{0}));
+  for (const GroupOptions& options : {GroupOptions{.group = "queue", .order = Order::queue},
+                                      GroupOptions{.group = "exclusive", .exclusive = true}}) {
+    Consumer hung = join(options);
+    Consumer other = join(options);
+    const Delivery held = take_one(hung);
+    EXPECT_EQ(drain(other), Strings{});
+    advance(1min);
+    EXPECT_EQ(drain(other), Strings{"m"});
+  }
+}
+
+TEST_F(Retries, DeletingATopicDropsItsRetriesInPlace) {
+  send({"m"}, "key");
+  Consumer consumer = join();
+  must(take_one(consumer).retry());
+  EXPECT_EQ(info().retrying, 1U);
+  must(broker.delete_topic("t"));
+  EXPECT_EQ(info().retrying, 0U);
+}
+
+TEST_F(Retries, AMessageAboveALoweredBodyLimitCanStillBecomeADeadLetter) {
+  send({"too long now"});
+  must(broker.close());
+  broker = must(Broker::open(
+      "/broker", {.max_body_bytes = 4, .disk = &disk, .clock = &clock, .threads = false}));
+  Consumer consumer = join();
+  must(take_one(consumer).dead_letter("no"));
+  EXPECT_EQ(bodies_of(letters()), Strings{"too long now"});
+  EXPECT_EQ(must(broker.resend_dead_letters("g")), 1U);
+}
+
 TEST_F(Retries, AFailingKeyHoldsUpOnlyItselfWhateverTheWallClockDoes) {
   send({"a1", "a2"}, "a");
   send({"b1", "b2"}, "b");

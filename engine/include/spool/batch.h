@@ -45,6 +45,11 @@ class Batch {
 
   void append(const Queue& queue, const Message& message);
 
+  // Stores a message again, without its id. The limit on bodies does not apply: it may have been
+  // higher when the original was stored.
+  void append_copy(const Queue& queue, const MessageView& original,
+                   std::string_view annotation = {}, std::chrono::milliseconds delay = {});
+
   // Cancels the topic's timers that have this id, or one that `Store::timers` listed. It is no
   // error if there is none, or it was just released; the receipt has the count. A batch cannot
   // cancel a timer that it adds.

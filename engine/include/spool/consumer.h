@@ -32,7 +32,8 @@ class Consumer {
 
   // For an event loop: calls `ready` once, when a `receive` without a wait has a message or an
   // error to give, perhaps before returning. It runs on any thread, so it should only post to the
-  // loop. A later call replaces it, and an empty one cancels it.
+  // loop. A later call replaces it. An empty one cancels it, and like leaving waits if it has
+  // begun.
   void when_ready(std::function<void()> ready);
 
   // Acknowledges all of them, as `Delivery::ack` and `settle_async` do, but much faster. If some

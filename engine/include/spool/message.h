@@ -85,9 +85,6 @@ class MessageView {
   // Only a timer has one.
   std::optional<Timestamp> due() const;
 
-  // Its content, to store again: without its id, delay or annotation.
-  Message content() const;
-
   // Its place in the log: names it for ever, and orders it among all of the store's messages.
   uint64_t position() const { return position_; }
 
