@@ -87,7 +87,7 @@ void Group::leave(uint64_t member) {
   Lock lock(mutex_);
   if (std::erase_if(members_, [&](const Membership& m) { return m.id == member; }) == 0) return;
   const auto theirs =
-      std::ranges::stable_partition(waiters_, [&](const Waiter& w) { return w.member != member; });
+      std::ranges::partition(waiters_, [&](const Waiter& w) { return w.member != member; });
   std::ranges::move(theirs, std::back_inserter(dropped));
   waiters_.erase(theirs.begin(), theirs.end());
   if (members_.empty()) {

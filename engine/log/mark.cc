@@ -21,7 +21,8 @@ void Mark::encode(char* out, uint64_t store_id, uint64_t position) const {
 }
 
 std::optional<Mark> Mark::decode(std::string_view bytes, uint64_t store_id, uint64_t position) {
-  if (bytes.size() < kBytes || bytes.substr(8, kMarkMagic.size()) != kMarkMagic) return std::nullopt;
+  if (bytes.size() < kBytes || bytes.substr(8, kMarkMagic.size()) != kMarkMagic)
+    return std::nullopt;
   const char* in = bytes.data();
   if (io::load<uint64_t>(in) != checksum(in, store_id, position)) return std::nullopt;
   return Mark{.record_bytes = io::load<uint32_t>(in + 12),

@@ -5,11 +5,11 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <list>
 
 #include "broker/ledger.h"
 #include "spool/testing.h"
+#include "support/seeds.h"
 #include "support/sim_disk.h"
 
 namespace spool::test {
@@ -443,17 +443,7 @@ class Trial {
   bool has_crashed_ = false;
 };
 
-TEST(BrokerModel, RandomMembersVerdictsAndCrashesKeepEveryPromise) {
-  const uint64_t first = setting("SPOOL_SEED", 1);
-  const uint64_t count = setting("SPOOL_SEEDS", 40);
-  for (uint64_t seed = first; seed - first < count; ++seed) {
-    try {
-      Trial(seed).run();
-    } catch (const std::exception& broken) {
-      FAIL() << "SPOOL_SEED=" << seed << " SPOOL_SEEDS=1 replays this: " << broken.what();
-    }
-  }
-}
+TEST(BrokerModel, RandomMembersVerdictsAndCrashesKeepEveryPromise) { run_seeds<Trial>(40); }
 
 }  // namespace
 }  // namespace spool::test

@@ -2,14 +2,20 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <random>
 
 namespace spool {
 namespace {
 
-constexpr Property kProperties[] = {
-    {"a", "1"},  {"b", "1.5"},     {"s", "it's 5%"}, {"on", "True"}, {"big", "9007199254740993"},
-    {"x.y", ""}, {"城市", "杭州"}, {"nan", "nan"}};
+constexpr auto kProperties = std::to_array<Property>({{"a", "1"},
+                                                      {"b", "1.5"},
+                                                      {"s", "it's 5%"},
+                                                      {"on", "True"},
+                                                      {"big", "9007199254740993"},
+                                                      {"x.y", ""},
+                                                      {"城市", "杭州"},
+                                                      {"nan", "nan"}});
 
 // 'T', 'F', or 'U' when neither the condition nor its negation delivers.
 char truth_of(const std::string& text) {
@@ -40,70 +46,71 @@ TEST(Selector, BlankMatchesEverything) {
 }
 
 TEST(Selector, Evaluates) {
-  const std::pair<const char*, char> cases[] = {{"a = 1.0", 'T'},
-                                                {"a = '1.0'", 'F'},
-                                                {"a != 1", 'F'},
-                                                {"b > 1", 'T'},
-                                                {"a >= b", 'F'},
-                                                {"-b < -a", 'T'},
-                                                {"a <= 1e0", 'T'},
-                                                {"s > 1", 'U'},
-                                                {"nan <> 1", 'U'},
-                                                {"z = 1", 'U'},
-                                                {"a = z", 'U'},
-                                                {"NULL", 'U'},
-                                                {"big = 9007199254740992", 'F'},
-                                                {"big > 9007199254740992.0", 'T'},
-                                                {"NOT a = 2", 'T'},
-                                                {"TRUE OR TRUE AND FALSE", 'T'},
-                                                {"z OR TRUE", 'T'},
-                                                {"z OR FALSE", 'U'},
-                                                {"z AND FALSE", 'F'},
-                                                {"on", 'T'},
-                                                {"on = FALSE", 'F'},
-                                                {"a = TRUE", 'U'},
-                                                {"z IS NULL", 'T'},
-                                                {"\"x.y\" IS NOT NULL", 'T'},
-                                                {"a BETWEEN -1 AND 1", 'T'},
-                                                {"b NOT BETWEEN 1 AND 2", 'F'},
-                                                {"a BETWEEN z AND 0", 'F'},
-                                                {"a IN ('x', 1)", 'T'},
-                                                {"a NOT IN (2, 3)", 'T'},
-                                                {"z NOT IN ('x')", 'U'},
-                                                {"TAGS = 'paid'", 'T'},
-                                                {"\"TAGS\" = 'paid'", 'U'},
-                                                {"s CONTAINS ''''", 'T'},
-                                                {"s CONTAINS ''", 'T'},
-                                                {"s STARTSWITH 'it'", 'T'},
-                                                {"s NOT ENDSWITH '%'", 'F'},
-                                                {"z NOT CONTAINS 'x'", 'U'},
-                                                {"城市 LIKE '_州'", 'T'},
-                                                {"城市 LIKE '%___'", 'F'},
-                                                {"s LIKE 'i%5!%' ESCAPE '!'", 'T'},
-                                                {"s LIKE 'i!%' ESCAPE '!'", 'F'},
-                                                {"s NOT LIKE 'it'", 'T'}};
+  const auto cases =
+      std::to_array<std::pair<const char*, char>>({{"a = 1.0", 'T'},
+                                                   {"a = '1.0'", 'F'},
+                                                   {"a != 1", 'F'},
+                                                   {"b > 1", 'T'},
+                                                   {"a >= b", 'F'},
+                                                   {"-b < -a", 'T'},
+                                                   {"a <= 1e0", 'T'},
+                                                   {"s > 1", 'U'},
+                                                   {"nan <> 1", 'U'},
+                                                   {"z = 1", 'U'},
+                                                   {"a = z", 'U'},
+                                                   {"NULL", 'U'},
+                                                   {"big = 9007199254740992", 'F'},
+                                                   {"big > 9007199254740992.0", 'T'},
+                                                   {"NOT a = 2", 'T'},
+                                                   {"TRUE OR TRUE AND FALSE", 'T'},
+                                                   {"z OR TRUE", 'T'},
+                                                   {"z OR FALSE", 'U'},
+                                                   {"z AND FALSE", 'F'},
+                                                   {"on", 'T'},
+                                                   {"on = FALSE", 'F'},
+                                                   {"a = TRUE", 'U'},
+                                                   {"z IS NULL", 'T'},
+                                                   {"\"x.y\" IS NOT NULL", 'T'},
+                                                   {"a BETWEEN -1 AND 1", 'T'},
+                                                   {"b NOT BETWEEN 1 AND 2", 'F'},
+                                                   {"a BETWEEN z AND 0", 'F'},
+                                                   {"a IN ('x', 1)", 'T'},
+                                                   {"a NOT IN (2, 3)", 'T'},
+                                                   {"z NOT IN ('x')", 'U'},
+                                                   {"TAGS = 'paid'", 'T'},
+                                                   {"\"TAGS\" = 'paid'", 'U'},
+                                                   {"s CONTAINS ''''", 'T'},
+                                                   {"s CONTAINS ''", 'T'},
+                                                   {"s STARTSWITH 'it'", 'T'},
+                                                   {"s NOT ENDSWITH '%'", 'F'},
+                                                   {"z NOT CONTAINS 'x'", 'U'},
+                                                   {"城市 LIKE '_州'", 'T'},
+                                                   {"城市 LIKE '%___'", 'F'},
+                                                   {"s LIKE 'i%5!%' ESCAPE '!'", 'T'},
+                                                   {"s LIKE 'i!%' ESCAPE '!'", 'F'},
+                                                   {"s NOT LIKE 'it'", 'T'}});
   for (const auto& [text, expected] : cases) EXPECT_EQ(truth_of(text), expected) << text;
 }
 
 TEST(Selector, ExplainsErrors) {
-  const std::pair<const char*, std::string> cases[] = {
-      {"城市 == 1", "4: use = instead of =="},
-      {"a && b", "3: use AND instead of &&"},
-      {"a || b", "3: use OR instead of ||"},
-      {"a = ‘x’", "5: use straight quotes, not curly ones"},
-      {"a = 'x", "5: this string has no closing '"},
-      {"a /*", "3: this comment has no closing */"},
-      {"a = 1L", "5: 1L is not a decimal number in range"},
-      {"a = NULL", "5: use IS NULL or IS NOT NULL to test for NULL"},
-      {"a < 'x'", "5: only numbers can be ordered"},
-      {"a BETWEEN 1 AND -1", "11: the bounds of BETWEEN are reversed"},
-      {"1 = 'x'", "5: cannot compare values of different types"},
-      {"a =", "4: expected a name or a value, found the end"},
-      {"(a", "3: expected an operator or ), found the end"},
-      {"a b", "3: expected an operator or the end, found b"},
-      {"a OR 1", "6: expected a condition, not a lone value"},
-      {"(a = 1) IN (TRUE)", "2: a condition cannot be tested with IN"},
-      {"a LIKE '!' ESCAPE '!'", "8: the escape character must be followed by %, _ or itself"}};
+  const auto cases = std::to_array<std::pair<const char*, std::string>>(
+      {{"城市 == 1", "4: use = instead of =="},
+       {"a && b", "3: use AND instead of &&"},
+       {"a || b", "3: use OR instead of ||"},
+       {"a = ‘x’", "5: use straight quotes, not curly ones"},
+       {"a = 'x", "5: this string has no closing '"},
+       {"a /*", "3: this comment has no closing */"},
+       {"a = 1L", "5: 1L is not a decimal number in range"},
+       {"a = NULL", "5: use IS NULL or IS NOT NULL to test for NULL"},
+       {"a < 'x'", "5: only numbers can be ordered"},
+       {"a BETWEEN 1 AND -1", "11: the bounds of BETWEEN are reversed"},
+       {"1 = 'x'", "5: cannot compare values of different types"},
+       {"a =", "4: expected a name or a value, found the end"},
+       {"(a", "3: expected an operator or ), found the end"},
+       {"a b", "3: expected an operator or the end, found b"},
+       {"a OR 1", "6: expected a condition, not a lone value"},
+       {"(a = 1) IN (TRUE)", "2: a condition cannot be tested with IN"},
+       {"a LIKE '!' ESCAPE '!'", "8: the escape character must be followed by %, _ or itself"}});
   for (const auto& [text, expected] : cases) {
     EXPECT_EQ(refusal(text, Errc::invalid_argument), "bad selector at column " + expected);
   }
@@ -130,10 +137,10 @@ TEST(Selector, Limits) {
 }
 
 TEST(Selector, TokenSoupIsRefusedOrRoundTrips) {
-  const char* const parts[] = {
-      "a",       "on",     "z",    "TAGS",   "1",       ".5",   "'%'",  "'",    "\"x.y\"",
-      "(",       ")",      "-",    "=",      "!=",      "<",    "not",  "and",  "OR",
-      "is null", "in (1,", "like", "escape", "between", "/**/", "\xE2", "true", "a > 0"};
+  const auto parts = std::to_array<const char*>(
+      {"a",       "on",     "z",    "TAGS",   "1",       ".5",   "'%'",  "'",    "\"x.y\"",
+       "(",       ")",      "-",    "=",      "!=",      "<",    "not",  "and",  "OR",
+       "is null", "in (1,", "like", "escape", "between", "/**/", "\xE2", "true", "a > 0"});
   std::mt19937 random(1);
   int accepted = 0;
   for (int round = 0; round < 20000; ++round) {

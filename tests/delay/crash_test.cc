@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <deque>
 #include <map>
 #include <set>
@@ -16,6 +15,7 @@
 
 #include "spool/store.h"
 #include "spool/testing.h"
+#include "support/seeds.h"
 #include "support/sim_disk.h"
 
 namespace spool::test {
@@ -434,15 +434,7 @@ class TimerTrial {
 };
 
 TEST(TimerCrash, RandomTimersAndIdsEndedByRandomFaultsEachEndExactlyOnce) {
-  const uint64_t first = setting("SPOOL_SEED", 1);
-  const uint64_t count = setting("SPOOL_SEEDS", 40);
-  for (uint64_t seed = first; seed - first < count; ++seed) {
-    try {
-      TimerTrial(seed).run();
-    } catch (const std::exception& broken) {
-      FAIL() << "SPOOL_SEED=" << seed << " SPOOL_SEEDS=1 replays this: " << broken.what();
-    }
-  }
+  run_seeds<TimerTrial>(40);
 }
 
 }  // namespace

@@ -212,8 +212,8 @@ TEST_F(Tickets, CallbackThatThrowsIsLoggedAndLaterOnesRun) {
   options.log = [&](LogLevel level, std::string_view text) {
     if (level == LogLevel::error) events.emplace_back(text);
   };
-  must(store().append_async(q0, {})).then([](auto) { throw std::runtime_error("oops"); });
-  must(store().append_async(q0, {})).then([&](auto) { events.emplace_back("second"); });
+  must(store().append_async(q0, {})).then([](const auto&) { throw std::runtime_error("oops"); });
+  must(store().append_async(q0, {})).then([&](const auto&) { events.emplace_back("second"); });
   close();
   EXPECT_EQ(events, (Strings{"a callback threw: oops", "second"}));
 }
@@ -221,7 +221,7 @@ TEST_F(Tickets, CallbackThatThrowsIsLoggedAndLaterOnesRun) {
 TEST_F(Tickets, CallbackMayMakeABlockingCommit) {
   Store& shared = store();
   std::promise<Result<Placement>> placed;
-  must(shared.append_async(q0, {"outer"})).then([&](auto) {
+  must(shared.append_async(q0, {"outer"})).then([&](const auto&) {
     placed.set_value(shared.append(q0, {"inner"}));
   });
   EXPECT_EQ(must(placed.get_future().get()).offset, 1U);
@@ -232,7 +232,9 @@ TEST_F(Tickets, CallbackMayMakeABlockingCommit) {
 TEST_F(Tickets, CallbackMayCloseTheStore) {
   Store& shared = store();
   std::promise<Result<void>> closed;
-  must(shared.append_async(q0, {"last"})).then([&](auto) { closed.set_value(shared.close()); });
+  must(shared.append_async(q0, {"last"})).then([&](const auto&) {
+    closed.set_value(shared.close());
+  });
   must(closed.get_future().get());
   EXPECT_TRUE(fails(shared.append(q0, {}), Errc::closed));
   drop();
@@ -245,7 +247,7 @@ TEST_F(Tickets, CallbackMayDestroyTheStoreAndLaterOnesStillRun) {
   std::promise<void> both_attached;
   const auto later = std::make_shared<std::promise<Result<Receipt>>>();
   auto outcome = later->get_future();
-  std::move(first).then([&, attached = both_attached.get_future().share()](auto) {
+  std::move(first).then([&, attached = both_attached.get_future().share()](const auto&) {
     attached.wait();
     drop();
   });
@@ -261,8 +263,8 @@ TEST_F(OnSimDisk, AcceptedBatchIsInvisibleUntilStepsCommitItAndRunCallbacksInOrd
   EXPECT_FALSE(first.ready());
   EXPECT_EQ(read_all(store(), q0), Strings{});
   Strings order;
-  std::move(second).then([&](auto) { order.emplace_back("second"); });
-  std::move(first).then([&](auto) { order.emplace_back("first"); });
+  std::move(second).then([&](const auto&) { order.emplace_back("second"); });
+  std::move(first).then([&](const auto&) { order.emplace_back("first"); });
   while (order.size() < 2) store().step();
   EXPECT_EQ(order, (Strings{"first", "second"}));
   EXPECT_EQ(read_all(store(), q0), order);
@@ -272,7 +274,7 @@ TEST_F(OnSimDisk, CallbackRunByAStepMayDestroyTheStore) {
   Ticket first = must(store().append_async(q0, {"first"}));
   Ticket second = must(store().append_async(q0, {"second"}));
   bool later_ran = false;
-  std::move(first).then([&](auto) { drop(); });
+  std::move(first).then([&](const auto&) { drop(); });
   std::move(second).then([&](const Result<Receipt>& receipt) { later_ran = receipt.has_value(); });
   while (!later_ran) store().step();
   EXPECT_EQ(read_all(store(), q0), (Strings{"first", "second"}));

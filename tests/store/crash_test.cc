@@ -5,12 +5,12 @@
 // SPOOL_SEED sets the first seed and SPOOL_SEEDS how many to run.
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <deque>
 #include <stdexcept>
 
 #include "spool/testing.h"
 #include "store/model.h"
+#include "support/seeds.h"
 #include "support/sim_disk.h"
 
 namespace spool::test {
@@ -235,17 +235,7 @@ class Trial {
   bool created_ = false;
 };
 
-TEST(Crash, RandomWorkEndedByRandomFaultsKeepsEveryPromise) {
-  const uint64_t first = setting("SPOOL_SEED", 1);
-  const uint64_t count = setting("SPOOL_SEEDS", 100);
-  for (uint64_t seed = first; seed - first < count; ++seed) {
-    try {
-      Trial(seed).run();
-    } catch (const std::exception& broken) {
-      FAIL() << "SPOOL_SEED=" << seed << " SPOOL_SEEDS=1 replays this: " << broken.what();
-    }
-  }
-}
+TEST(Crash, RandomWorkEndedByRandomFaultsKeepsEveryPromise) { run_seeds<Trial>(100); }
 
 }  // namespace
 }  // namespace spool::test

@@ -1,9 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdlib>
 #include <initializer_list>
-#include <string>
 
 namespace spool::test {
 
@@ -31,11 +29,5 @@ class Dice {
  private:
   uint64_t state_;
 };
-
-// A number from the environment, such as SPOOL_SEED.
-inline uint64_t setting(const char* name, uint64_t otherwise) {
-  const char* const text = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): one thread.
-  return text == nullptr ? otherwise : std::stoull(text);
-}
 
 }  // namespace spool::test

@@ -34,7 +34,9 @@ uint64_t used_bytes(const SimNode& node) {
 Result<void> SimDisk::enter(Call call, const std::string& path) {
   if (!late_writes_.empty() && !down_ && dice_.one_in(40)) land_late_writes(nullptr);
   bool fails = down_;
-  if (!down_ && calls_until_fault_ != 0 && --calls_until_fault_ == 0) {
+  const bool counting = !down_ && calls_until_fault_ != 0;
+  if (counting) --calls_until_fault_;
+  if (counting && calls_until_fault_ == 0) {
     fails = true;
     if (scheduled_ != Fault::io_error) crash(scheduled_);
   }

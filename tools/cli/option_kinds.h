@@ -50,7 +50,9 @@ CLI::Option* add_size(CLI::App& app, const std::string& name, T& value, const st
 template <class T, class Parse>
 CLI::Option* add_parsed(CLI::App& app, const std::string& name, T& value, Parse parse,
                         const std::string& type, const std::string& help) {
-  const auto set = [&value, name, parse](const std::string& given) { value = parse(name, given); };
+  const auto set = [&value, name, parse = std::move(parse)](const std::string& given) {
+    value = parse(name, given);
+  };
   return app.add_option_function<std::string>(name, set, help)->type_name(type);
 }
 
