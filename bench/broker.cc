@@ -1,6 +1,9 @@
 // Groups and timers, at 128 bytes a message.
 #include "spool/broker.h"
 
+#include <malloc.h>
+#include <unistd.h>
+
 #include <atomic>
 #include <future>
 #include <random>
@@ -139,6 +142,7 @@ void stuck_message(benchmark::State& state) {
     Consumer consumer = must(broker.join({.group = group, .topics = {"bench"}, .lease = 1h}));
     std::vector<Delivery> first = must(consumer.receive());
     if (!stuck) must(consumer.ack(first));
+    malloc_trim(0);
     const uint64_t before = workloads::anonymous_bytes();
     const double seconds = seconds_of([&] { drain(consumer, kTenMillion); });
     const double grown =
@@ -188,6 +192,7 @@ void pending_timers(benchmark::State& state, Timers kind) {
     return 1e3 * seconds_of([&] { opened = must(Broker::open(directory)); });
   };
   const auto fill = [](const std::string& directory, const auto& shape) {
+    malloc_trim(0);  // Or this fill could live in what the last one freed.
     Broker broker = must(Broker::open(directory));
     const double seconds = seconds_of([&] { send_many(broker, "bench", kTenMillion, shape); });
     return std::pair(seconds, static_cast<double>(workloads::anonymous_bytes()) / kMiB);
@@ -216,6 +221,7 @@ void pending_timers(benchmark::State& state, Timers kind) {
                       {"more_anon_MiB", timed_mib - plain_mib},
                       {"plain_open_ms", open_ms(plain.path())},
                       {"open_ms", open_ms(timed.path())}};
+    sync();  // The file system is still discarding what the fills deleted.
     Broker broker = must(Broker::open(timed.path()));
     const workloads::Measurement late = lateness(broker);
     state.counters["late_p50_ms"] = late.percentile_us(50) / 1e3;

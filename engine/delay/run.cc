@@ -10,7 +10,8 @@ namespace spool::delay {
 namespace {
 
 constexpr std::string_view kMagic = "SPOOLRUN";
-constexpr size_t kPagesPerWrite = 64;
+// Each write flushes itself: one flush of a whole large run would hold up the log's behind it.
+constexpr size_t kPagesPerWrite = 128;
 
 uint64_t offset_of(uint64_t page) { return (page + 1) * kBlockBytes; }
 
@@ -153,7 +154,7 @@ Result<void> RunWriter::write_pages() {
   for (Run::Page& page : pages_) page.checksum = checksum(page, summary_.id, written_pages_++);
   SPOOL_TRY(file_->write(
       offset_of(first), {reinterpret_cast<const char*>(pages_.data()), pages_.size() * kBlockBytes},
-      false));
+      true));
   pages_.clear();
   return {};
 }

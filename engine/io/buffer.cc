@@ -32,6 +32,10 @@ Buffer::Buffer(size_t bytes) {
   bytes_ = {static_cast<char*>(memory), bytes};
 }
 
+void Buffer::populate() const {
+  if (size() >= kHugePageBytes) madvise(data(), size(), MADV_POPULATE_WRITE);
+}
+
 Buffer::~Buffer() {
   if (bytes_.size() < kHugePageBytes) {
     operator delete(bytes_.data(), kAlignment);

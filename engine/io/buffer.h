@@ -20,6 +20,9 @@ class Buffer {
   }
   ~Buffer();
 
+  // Takes the page faults now. It changes no byte, so others may be using the buffer.
+  void populate() const;
+
   char* data() const { return bytes_.data(); }
   size_t size() const { return bytes_.size(); }
   std::span<char> span() const { return bytes_; }

@@ -29,7 +29,12 @@ Intake::Intake(Directory& directory, Ring& ring, uint64_t segment_bytes, uint64_
 void Intake::start() {
   const Lock lock(mutex_);
   threaded_ = true;
-  allocator_.start("spool-allocate", [this] { return step(); });
+  allocator_.start("spool-allocate", [this, populated = false]() mutable {
+    if (!step()) return false;
+    // A store this busy will go round its whole ring, and its producers need not take the faults.
+    if (!std::exchange(populated, true)) ring_.populate();
+    return true;
+  });
 }
 
 size_t Intake::max_batch_bytes(size_t ring_bytes, uint64_t segment_bytes) {

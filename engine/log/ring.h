@@ -22,6 +22,8 @@ class Ring {
   size_t size() const { return buffer_.size(); }
   char* at(uint64_t address) const { return buffer_.data() + address % size(); }
 
+  void populate() const { buffer_.populate(); }
+
   // Call before writing below `end`. One thread at a time.
   void claim(uint64_t end) {
     if (end > claimed_) forget_for(end);

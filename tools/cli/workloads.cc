@@ -1,5 +1,6 @@
 #include "cli/workloads.h"
 
+#include <malloc.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -87,6 +88,7 @@ std::unique_ptr<File> scratch_file(const Site& site, const std::string& director
 // Times `body(store, measurement)` on a new store.
 template <class Body>
 Measurement on_store(const Site& site, const Load& load, const Body& body) {
+  malloc_trim(0);  // Or what earlier runs freed would count as this one's memory.
   const testing::TempDir directory(site.parent);
   Measurement measured{.operations = load.messages, .body_bytes = load.messages * load.body_bytes};
   Store store = must(Store::open(directory.path(), site.options));
