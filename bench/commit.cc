@@ -83,7 +83,8 @@ BENCHMARK(blocking)
     ->Args({128, 1})
     ->Args({1024, 1})
     ->Args({128, 64})
-    ->Apply(repeat);
+    ->Apply(repeat)
+    ->Repetitions(15);  // A flush's time drifts by a fifth from one second to the next.
 BENCHMARK(idle)->Apply(repeat);
 
 }  // namespace
